@@ -1,0 +1,112 @@
+"""A scan as vector C: what runs in which loop, and what goes on the tape between them."""
+
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense
+from vglgen.compiler.numbers import Format
+from vglgen.compiler.operations import OPERATIONS
+from vglgen.compiler.printer import Printer
+from vglgen.compiler.scan import Port, Scan
+from vglgen.compiler.templates import render
+
+VECTOR_BYTES = 64
+_CHEAP = {"fabs", "sign", "fmin", "fmax", "copysign"}
+# What the backward step reads from the tape instead of computing it again.
+_TAPED = {*ARRAY_OPERATIONS, "gather"} | {
+    name for name, operation in OPERATIONS.items() if operation.c is None and name not in _CHEAP
+}
+
+
+def weight_count(scan: Scan) -> int:
+    return max((node.data.end for node in scan.graph.nodes if node.op == "dense"), default=0)
+
+
+def lower(scan: Scan, format: Format) -> str:
+    graph = scan.graph
+    printer = Printer(format, vector=True, dense=_dense)
+    given = _inputs(scan)
+
+    def assign(backward: bool, attribute: str, array: str) -> list[tuple[str, int]]:
+        return [
+            (f"{array}{k}[{i}] = {{}};", node)
+            for k, carry in enumerate(scan.carries)
+            if carry.backward == backward
+            for i, node in enumerate(getattr(carry, attribute))
+        ]
+
+    def store(ports: list[Port]) -> list[tuple[str, int]]:
+        return [
+            (f"store({_address(port, i)}, {{}});", node)
+            for port in ports
+            for i, node in enumerate(port.nodes)
+        ]
+
+    reversed_nodes = {node for carry in scan.carries if carry.backward for node in carry.nodes}
+    records = [port for port in scan.writes if port.extent == "step"]
+    late = [port for port in records if reversed_nodes.intersection(graph.ancestors(port.nodes))]
+    forward = assign(False, "following", "next") + store([p for p in records if p not in late])
+    backward = assign(True, "following", "next") + store(late)
+
+    updates = [graph.nodes[update] for update in scan.updates]
+    factors = [array for update in updates for array in update.args]
+    carried = {node for carry in scan.carries if not carry.backward for node in carry.nodes}
+    computed = graph.ancestors(node for _, node in forward)
+    kept = carried | {i for i in computed if graph.nodes[i].op in _TAPED}
+    needed = graph.ancestors([*(node for _, node in backward), *factors], stop=kept)
+    tape = {i: f"tape[t].v{i}" for i in needed if i in kept}
+    # The weights' gradient is summed over several steps at once, from the tape and this ring.
+    ring = {i: f"ring[t % RING].v{i}" for i in factors if i not in tape}
+    forward += [(f"{tape[i]} = {{}};", i) for i in tape if i in carried]
+    stored = {i: place for i, place in tape.items() if i not in carried}
+    running = [] if scan.running is None else [("if (!any({})) break;", scan.running)]
+
+    def fields(places: dict[int, str]) -> list[str]:
+        arrays = [i for i in places if graph.nodes[i].op in ARRAY_OPERATIONS]
+        return [f"v{i}[{graph.size(i)}]" if i in arrays else f"v{i}" for i in places]
+
+    def factor(array: int) -> str:
+        return f"{(tape | ring)[array]}, STRIDE({'tape' if array in tape else 'ring'})"
+
+    blocks = {
+        "start": printer.block(graph, assign(False, "first", "carry"), given),
+        "running": printer.block(graph, running, given),
+        "forward": printer.block(graph, forward, given, stored),
+        "turn": printer.block(graph, assign(True, "first", "carry"), given),
+        "backward": printer.block(graph, backward, given | tape, ring),
+        "finish": printer.block(graph, store([p for p in scan.writes if p.extent == "row"]), given),
+    }
+    return render(
+        "kernel.c.j2",
+        printer=printer,
+        lanes=VECTOR_BYTES * 8 // format.width,
+        ports=[*scan.reads, *scan.writes],
+        carries=scan.carries,
+        tape=fields(tape),
+        ring=fields(ring),
+        updates=[(update.data, *map(factor, update.args)) for update in updates],
+        weights=weight_count(scan) if updates else 0,
+        **blocks,
+    )
+
+
+def _inputs(scan: Scan) -> dict[int, str]:
+    given = {}
+    for port in scan.reads:
+        for i, node in enumerate(port.nodes):
+            shared = f"splat(port_{port.name}[{i}])"
+            given[node] = shared if port.extent == "shared" else f"load({_address(port, i)})"
+    for k, carry in enumerate(scan.carries):
+        given |= {node: f"carry{k}[{i}]" for i, node in enumerate(carry.nodes)}
+    return given
+
+
+def _address(port: Port, element: int) -> str:
+    line = f"(t * {len(port.nodes)} + {element})" if port.extent == "step" else element
+    return f"port_{port.name} + {line} * stride + row"
+
+
+def _dense(layer: Dense, x: str, y: str) -> str:
+    bias = f"w + {layer.bias_offset}" if layer.bias else "0"
+    if layer.transposed:
+        shape = f"{layer.outputs}, {layer.inputs}, {layer.inputs}, 1"
+    else:
+        shape = f"{layer.inputs}, {layer.outputs}, 1, {layer.inputs}"
+    return f"dense(w + {layer.offset}, {bias}, {shape}, {x}, {y});"

@@ -1,0 +1,208 @@
+"""Graphs as C statements: scalar C99 for controllers, or one row per lane for kernels."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vglgen.compiler import elementary
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Graph
+from vglgen.compiler.numbers import Format, Number
+from vglgen.compiler.operations import OPERATIONS, Kind
+
+_LONGEST_INLINED = 44
+
+
+class Helper(NamedTuple):
+    """An elementary function that the printed code calls."""
+
+    name: str
+    parameters: list[str]
+    body: list[str]
+
+
+@dataclass
+class Printer:
+    """Prints blocks of one C file, and collects the functions and tables that they need."""
+
+    format: Format
+    vector: bool
+    dense: Callable[[Dense, str, str], str]  # the statement for (layer, input, output)
+    prefix: str = "vgl_"
+    helpers: dict[str, Helper] = field(default_factory=dict)
+    tables: dict[tuple[float, ...], str] = field(default_factory=dict)
+    used: Counter[str] = field(default_factory=Counter)
+
+    def block(
+        self,
+        graph: Graph,
+        assignments: Sequence[tuple[str, int]],
+        given: Mapping[int, str],
+        places: Mapping[int, str] | None = None,
+    ) -> list[str]:
+        """Statements that compute nodes and then fill each one into its `{}`.
+
+        `given` holds the C for nodes computed elsewhere. Nodes in `places` are stored there.
+        """
+        return _Block(self, graph, given, places or {}).print(assignments)
+
+    def type(self, kind: Kind) -> str:
+        if self.vector:
+            return kind
+        return {"real": self.format.name, "truth": "bool", "word": f"uint{self.format.width}_t"}[kind]
+
+    def literal(self, value: float) -> str:
+        """The shortest text that reads back as the same finite number."""
+        return str(self.format.dtype(value)) + self.format.pick("f", "")
+
+    def constant(self, value: float) -> str:
+        with np.errstate(over="ignore"):
+            rounded = float(self.format.dtype(value))
+        if not math.isfinite(rounded):
+            return self.operation("from_bits", [self.word(self.format.bits(rounded))])
+        return f"splat({self.literal(value)})" if self.vector else self.literal(value)
+
+    def word(self, value: int) -> str:
+        text = (hex(value) if value > 64 else str(value)) + self.format.pick("U", "ULL")
+        return f"splat_word({text})" if self.vector else text
+
+    def operation(self, op: str, args: Sequence[str]) -> str:
+        self.used[op] += 1
+        operation = OPERATIONS[op]
+        text = (operation.vector_c if self.vector else None) or operation.c
+        if text is None:
+            self._define(op)
+            return f"{self.prefix}{op}({', '.join(args)})"
+        return text.format(*map(_grouped, args), prefix=self.prefix)
+
+    def gather(self, table: tuple[float, ...], index: str) -> str:
+        name = self.tables.setdefault(table, f"{self.prefix}table{len(self.tables)}")
+        return f"{self.prefix}gather({name}, {self.literal(len(table) - 1)}, {index})"
+
+    def _define(self, op: str) -> None:
+        if op in self.helpers:
+            return
+        graph = Graph()
+        names = ["x", "y"][: len(OPERATIONS[op].takes)]
+        args = graph.input("args", len(names))
+        result = getattr(elementary, op)(*(Number(graph, arg, self.format) for arg in args))
+        body = self.block(graph, [("return {};", result.node)], dict(zip(args, names, strict=True)))
+        self.helpers[op] = Helper(self.prefix + op, names, body)
+
+
+def _grouped(text: str) -> str:
+    """Parenthesise anything but a name, number, element or call."""
+    depth = 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if depth == 0 and character == " ":
+            return f"({text})"
+    return f"({text})" if text[0] in "-!~" else text
+
+
+class _Block:
+    def __init__(
+        self, printer: Printer, graph: Graph, given: Mapping[int, str], places: Mapping[int, str]
+    ) -> None:
+        self.printer, self.graph, self.places = printer, graph, places
+        self.given = given
+        self.text = dict(given)
+        self.lines: list[str] = []
+        self.uses: Counter[int] = Counter()
+        self.names: Counter[str] = Counter()
+        self.stage, self.stage_start = "", 0
+
+    def print(self, assignments: Sequence[tuple[str, int]]) -> list[str]:
+        roots = [*(node for _, node in assignments), *self.places]
+        order = [i for i in self.graph.ancestors(roots, stop=self.given) if i not in self.given]
+        self.uses.update(roots)
+        for index in order:
+            self.uses.update(self.graph.nodes[index].args)
+        for index in order:
+            if self.graph.nodes[index].op in ARRAY_OPERATIONS:
+                self._array(index)
+            else:
+                self._scalar(index)
+        return self.lines + [form.format(self._as("real", node)) for form, node in assignments]
+
+    def _kind(self, index: int) -> Kind:
+        op = self.graph.nodes[index].op
+        if index in self.given or index in self.places or op not in OPERATIONS:
+            return "word" if op == "word" else "real"
+        return OPERATIONS[op].gives
+
+    def _as(self, kind: Kind, index: int) -> str:
+        text, printer = self.text[index], self.printer
+        if self._kind(index) == kind:
+            return text
+        if kind == "truth":
+            return printer.operation("ne", [text, printer.constant(0)])
+        return printer.operation("select", [text, printer.constant(1), printer.constant(0)])
+
+    def _expression(self, index: int) -> str:
+        printer = self.printer
+        op, args, data = self.graph.nodes[index]
+        if op == "const":
+            return printer.constant(data)
+        if op == "word":
+            return printer.word(data)
+        if op == "item":
+            return f"{self.text[args[0]]}[{data}]"
+        if op in ("label", "detach"):
+            return self._as("real", args[0])
+        if op == "gather":
+            return printer.gather(data, self._as("real", args[0]))
+        takes = OPERATIONS[op].takes
+        return printer.operation(op, [self._as(k, a) for k, a in zip(takes, args, strict=True)])
+
+    def _scalar(self, index: int) -> None:
+        op, _, data = self.graph.nodes[index]
+        text = self._expression(index)
+        short = self.uses[index] == 1 and len(text) <= _LONGEST_INLINED
+        if index in self.places:
+            self.text[index] = self.places[index]
+            self.lines.append(f"{self.places[index]} = {text};")
+        elif op in ("const", "word", "item") or (short and op != "label"):
+            self.text[index] = text
+        else:
+            name = self.text[index] = self._name(data.name if op == "label" else "")
+            self.lines.append(f"const {self.printer.type(self._kind(index))} {name} = {text};")
+        if op == "label":
+            self._close_stage(data.stage)
+
+    def _array(self, index: int) -> None:
+        printer, size = self.printer, self.graph.size(index)
+        op, args, data = self.graph.nodes[index]
+        name = self.text[index] = self.places.get(index) or self._name("", letter="a")
+        if index not in self.places:
+            self.lines.append(f"{printer.type('real')} {name}[{size}];")
+        if op == "pack":
+            self.lines += [f"{name}[{i}] = {self._as('real', a)};" for i, a in enumerate(args)]
+        elif op == "dense":
+            self.lines.append(printer.dense(data, self.text[args[0]], name))
+        else:
+            graph = Graph()
+            inputs = {key: graph.input(key, 1) for key, _ in data.inputs}
+            ((result,),) = graph.inline(data, inputs).values()
+            given = {n: f"{self.text[a]}[i]" for (n,), a in zip(inputs.values(), args, strict=True)}
+            inner = _Block(printer, graph, given, {})
+            inner.names = self.names
+            body = inner.print([(f"{name}[i] = {{}};", result)])
+            self.lines += [f"for (int i = 0; i < {size}; i++) {{", *(f"    {b}" for b in body), "}"]
+
+    def _name(self, wanted: str, letter: str = "t") -> str:
+        self.names[wanted or letter] += 1
+        count = self.names[wanted or letter]
+        if wanted:
+            return wanted if count == 1 else f"{wanted}_{count}"
+        return f"{letter}{count}"
+
+    def _close_stage(self, stage: str) -> None:
+        """Put a stage's title above the statements printed since the previous label."""
+        if stage and stage != self.stage:
+            self.lines[self.stage_start : self.stage_start] = ["", f"/* {stage} */"]
+            self.stage = stage
+        self.stage_start = len(self.lines)

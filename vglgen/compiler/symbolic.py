@@ -1,0 +1,139 @@
+"""Between CasADi expressions and graphs, in both directions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.graph import Dense, Formula, Graph
+from vglgen.compiler.operations import OPERATIONS
+from vglgen.errors import InputError
+
+_NAMES = {op.casadi: name for name, op in OPERATIONS.items() if op.casadi is not None}
+_NAMES[ca.OP_CONSTPOW] = "pow"
+_SPELLED_OUT: dict[int, Callable[..., int]] = {
+    ca.OP_SQ: lambda g, x: g.add("mul", x, x),
+    ca.OP_TWICE: lambda g, x: g.add("add", x, x),
+    ca.OP_INV: lambda g, x: g.add("div", g.const(1), x),
+    ca.OP_IF_ELSE_ZERO: lambda g, c, x: g.add("select", c, x, g.const(0)),
+    **dict.fromkeys((ca.OP_ASSIGN, ca.OP_LIFT, ca.OP_PRINTME), lambda g, x, *_: x),
+}
+_GATHER = "vglgen_gather_"
+
+
+def column(*parts: object) -> ca.SX:
+    """Numbers and expressions as one dense column; structural zeros would shift the rows."""
+    return ca.densify(ca.vertcat(ca.SX(0, 1), *(ca.vec(ca.SX(part)) for part in parts)))
+
+
+def gather(table: Sequence[float], index: ca.SX) -> ca.SX:
+    """`table[index]` for a whole-numbered index, held at the table's ends."""
+    return _gatherer(tuple(map(float, table)))(ca.fmin(ca.fmax(index, 0), len(table) - 1))
+
+
+@lru_cache(maxsize=256)
+def _gatherer(table: tuple[float, ...]) -> ca.Function:
+    index = ca.MX.sym("index")
+    options = {"never_inline": True, "is_diff_in": [False], "is_diff_out": [False]}
+    return ca.Function(f"{_GATHER}{len(table)}", [index], [ca.MX(ca.DM(table)).nz[index]], options)
+
+
+def _gathered_table(function: ca.Function) -> tuple[float, ...]:
+    if not function.name().startswith(_GATHER):
+        raise InputError(
+            f"'{function.name()}' is a CasADi {function.class_name()}, which cannot become C. "
+            "Write an interpolant with vglgen.table and an integrator with model.derivative; "
+            "write a rootfinder or callback out as an expression, such as a few Newton steps."
+        )
+    size = int(function.name().removeprefix(_GATHER))
+    return tuple(function.map(size)(np.arange(size)).nonzeros())
+
+
+def read(graph: Graph, symbols: ca.SX, nodes: Sequence[int], expression: ca.SX) -> list[int]:
+    """Add an expression to the graph, where `symbols` stand for `nodes`."""
+    function = ca.Function("read", [symbols], [expression])
+    calls: list[ca.SX] = []
+    work: dict[int, int] = {}
+    result = [0] * expression.numel()
+    for k in range(function.n_instructions()):
+        code = function.instruction_id(k)
+        args, target = function.instruction_input(k), function.instruction_output(k)
+        if code == ca.OP_OUTPUT:
+            result[target[1]] = work[args[0]]
+        elif code == ca.OP_INPUT:
+            work[target[0]] = nodes[args[1]]
+        elif code == ca.OP_CONST:
+            work[target[0]] = graph.const(function.instruction_constant(k))
+        elif code == ca.OP_CALL:
+            calls = calls or function.instructions_sx().nonzeros()
+            table = _gathered_table(calls[k].which_function())
+            work[target[0]] = graph.add("gather", work[args[0]], data=table)
+        elif code in _SPELLED_OUT:
+            work[target[0]] = _SPELLED_OUT[code](graph, *(work[a] for a in args))
+        else:
+            work[target[0]] = graph.add(_NAMES[code], *(work[a] for a in args))
+    return result
+
+
+def to_formula(inputs: Mapping[str, ca.SX], outputs: Mapping[str, ca.SX]) -> Formula:
+    graph = Graph()
+    nodes = {name: graph.input(name, symbols.numel()) for name, symbols in inputs.items()}
+    flat = [i for vector in nodes.values() for i in vector]
+    results = iter(read(graph, column(*inputs.values()), flat, column(*outputs.values())))
+    split = {name: [next(results) for _ in range(value.numel())] for name, value in outputs.items()}
+    return graph.extract(nodes, split)
+
+
+def to_expressions(
+    formula: Formula,
+    inputs: Mapping[str, ca.SX],
+    weights: np.ndarray | ca.SX | None = None,
+    rewrite: Callable[[int, list[ca.SX]], ca.SX | None] | None = None,
+) -> list[ca.SX]:
+    """Every node as CasADi sees it. `rewrite` may replace one, given its index and arguments."""
+    values: list[ca.SX] = []
+    for index, (op, arg_nodes, data) in enumerate(formula.nodes):
+        args = [values[a] for a in arg_nodes]
+        value = rewrite(index, args) if rewrite else None
+        if value is not None:
+            pass
+        elif op == "const":
+            value = ca.SX(data)
+        elif op == "input":
+            value = inputs[data[0]][data[1]]
+        elif op in ("label", "detach"):
+            value = args[0]
+        elif op == "select":
+            value = ca.if_else(*args)
+        elif op == "gather":
+            value = gather(data, args[0])
+        elif op == "pack":
+            value = column(*args)
+        elif op == "item":
+            value = args[0][data]
+        elif op == "dense":
+            value = _dense(data, weights, args[0])
+        elif op == "each":
+            body = to_function(data).map(args[0].numel())
+            value = body(*(a.T for a in args)).T
+        else:
+            apply = ca.SX.unary if len(args) == 1 else ca.SX.binary
+            value = apply(OPERATIONS[op].casadi, *args)
+        values.append(value)
+    return values
+
+
+def _dense(layer: Dense, weights: np.ndarray | ca.SX, x: ca.SX) -> ca.SX:
+    transpose = ca.reshape(weights[layer.offset : layer.bias_offset], layer.inputs, layer.outputs)
+    if layer.transposed:
+        return transpose @ x
+    return transpose.T @ x + (weights[layer.bias_offset : layer.end] if layer.bias else 0)
+
+
+def to_function(formula: Formula, weights: np.ndarray | None = None) -> ca.Function:
+    """A formula as a CasADi function, which evaluates it in float64."""
+    inputs = {name: ca.SX.sym(name, size) for name, size in formula.inputs}
+    values = to_expressions(formula, inputs, weights)
+    outputs = {name: column(*(values[i] for i in nodes)) for name, nodes in formula.outputs}
+    return ca.Function("formula", inputs | outputs, list(inputs), list(outputs))

@@ -1,0 +1,90 @@
+"""Compiling C into a content-addressed cache, and loading it through cffi."""
+
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cffi
+import platformdirs
+import ziglang
+
+from vglgen.errors import CheckFailed, InputError
+from vglgen.files import write_atomically
+
+_LIBRARY_FLAGS = ("-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0", "-fno-sanitize=all")
+_LIBRARY_FLAGS += ("-fno-stack-protector",)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VGLGEN_CACHE") or platformdirs.user_cache_dir("vglgen"))
+
+
+def bundled_compiler() -> tuple[str, ...]:
+    return (str(Path(ziglang.__file__).with_name("zig")), "cc")
+
+
+def host_compiler() -> tuple[str, ...]:
+    return tuple(shlex.split(os.environ.get("VGLGEN_CC", ""))) or bundled_compiler()
+
+
+def run_compiler(command: Sequence[str], folder: Path) -> str:
+    """Run a compiler in a scratch folder, and return what it prints."""
+    scratch = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
+    try:
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | scratch, capture_output=True, errors="replace"
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot run the C compiler {command[0]}: {error.strerror}. "
+            "Set VGLGEN_CC to a working one, or unset it to use the bundled compiler."
+        ) from error
+    if done.returncode:
+        raise CheckFailed(f"The C does not compile:\n{done.stderr[:2000].strip()}")
+    return done.stdout
+
+
+@cache
+def _identity(compiler: tuple[str, ...]) -> str:
+    """The predefined macros, which give the compiler's version and this CPU's features."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "empty.c").touch()
+        return run_compiler([*compiler, "-march=native", "-E", "-dM", "empty.c"], Path(folder))
+
+
+def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
+    """Build the files into a shared library, unless the cache holds a sound one.
+
+    Its name is a hash of all that shapes it, so a changed source is never served stale code.
+    """
+    compiler = host_compiler()
+    recipe = repr((sorted(sources.items()), flags, _LIBRARY_FLAGS, _identity(compiler)))
+    path = cache_folder() / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.so"
+    # Each entry ends in its own checksum, which the loader ignores.
+    cached = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(cached[:-32]).digest() != cached[-32:]:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in sources.items():
+                Path(folder, name).write_bytes(text)
+            units = [name for name in sources if name.endswith(".c")]
+            run_compiler([*compiler, *_LIBRARY_FLAGS, *flags, *units, "-o", "lib.so"], Path(folder))
+            library = Path(folder, "lib.so").read_bytes()
+        write_atomically({path: library + hashlib.sha256(library).digest()})
+    return path
+
+
+@cache
+def interface(declarations: str) -> cffi.FFI:
+    ffi = cffi.FFI()
+    ffi.cdef(declarations)
+    return ffi
+
+
+def load_library(sources: Mapping[str, bytes], flags: Sequence[str], ffi: cffi.FFI) -> Any:
+    return ffi.dlopen(str(compile_library(sources, flags)))

@@ -1,0 +1,36 @@
+"""Finding the bundled files, and writing files so that a crash leaves the old ones whole."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from vglgen.errors import InputError
+
+
+def bundled(folder: str) -> Path:
+    """`templates` or `models`: inside the package when installed, beside it in a checkout."""
+    inside = Path(__file__).with_name(folder)
+    return inside if inside.is_dir() else inside.parent.with_name(folder)
+
+
+def write_atomically(contents: Mapping[Path, bytes]) -> None:
+    """Replace the files only once every one of them is safely on disk."""
+    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in contents}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                file.write(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose another folder, or free some space."
+        ) from error
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()

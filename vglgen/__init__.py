@@ -1,0 +1,37 @@
+"""From a CasADi model to a near-optimal controller in dependency-free C."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vglgen.errors import CheckFailed as CheckFailed
+    from vglgen.errors import InputError as InputError
+    from vglgen.jobs.emitting import emit_c as emit_c
+    from vglgen.jobs.emitting import verify as verify
+    from vglgen.jobs.training import build as build
+    from vglgen.jobs.training import train as train
+    from vglgen.model.builder import Model as Model
+    from vglgen.model.tables import table as table
+
+# Imported on first use, so that commands start fast.
+_HOMES = {
+    "CheckFailed": "errors",
+    "Controller": "export.runtime",
+    "InputError": "errors",
+    "Model": "model.builder",
+    "ModelEnv": "gym",
+    "as_policy": "gym",
+    "build": "jobs.training",
+    "compare": "jobs.comparing",
+    "emit_c": "jobs.emitting",
+    "table": "model.tables",
+    "train": "jobs.training",
+    "verify": "jobs.emitting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vglgen' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"vglgen.{_HOMES[name]}"), name)

@@ -34,3 +34,12 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
         for draft in drafts.values():
             if draft.exists():
                 draft.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse an unusable output folder before any long work is done."""
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise InputError(f"Cannot write to {folder}: {existing} is not a writable folder.")

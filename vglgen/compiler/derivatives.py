@@ -73,7 +73,9 @@ class _Sweep:
         elif index not in self.adjoints or op in _FLAT or op == "input":
             pass
         elif op == "item":
-            self._accumulate(self.array_adjoints.setdefault(args[0], {}), data, self.adjoints[index])
+            self._accumulate(
+                self.array_adjoints.setdefault(args[0], {}), data, self.adjoints[index]
+            )
         else:
             for k, arg in enumerate(args):
                 if arg in self.active:

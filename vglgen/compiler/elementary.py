@@ -254,8 +254,8 @@ def _erf_near_zero(x: Number) -> Number:
 def _scaled_erfc(a: Number) -> Number:
     """`exp(a²) erfc(a)` from 1 to 6, interpolated at Chebyshev points in `1 / (a + 1)`."""
 
-    def exact(t: np.ndarray) -> list[float]:
-        return [math.exp(v * v) * math.erfc(v) for v in 5.6 / (t + 1.8) - 1]
+    def exact(t: np.ndarray) -> np.ndarray:
+        return np.array([math.exp(v * v) * math.erfc(v) for v in 5.6 / (t + 1.8) - 1])
 
     series = np.polynomial.chebyshev.chebinterpolate(exact, a.format.pick(7, 15))
     # Rounding keeps the emitted C the same whatever library computed the fit.

@@ -109,7 +109,7 @@ class Graph:
         return [self.add("item", array, data=i) for i in range(self.size(array))]
 
     def ancestors(self, roots: Iterable[int], stop: Container[int] = ()) -> list[int]:
-        """The roots and all that they are computed from, in order, looking no further than `stop`."""
+        """The roots and all that they are computed from, in order, but nothing behind `stop`."""
         seen = set(roots)
         pending = list(seen)
         while pending:

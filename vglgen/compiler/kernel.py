@@ -62,7 +62,9 @@ class Kernel:
         if weights.size < self._weights:
             raise ValueError(f"The kernel reads {self._weights} weights, not {weights.size}")
         gradients = np.empty((tasks, self._weights * self._learns), self.dtype)
-        given = [self._laid_out(port, inputs[port.name], rows, steps, stride) for port in self._reads]
+        given = [
+            self._laid_out(port, inputs[port.name], rows, steps, stride) for port in self._reads
+        ]
         made = [np.zeros(_shape(port, steps, stride), self.dtype) for port in self._writes]
 
         buffers = [self._ffi.from_buffer(array) for array in (weights, gradients, *given, *made)]
@@ -81,7 +83,9 @@ class Kernel:
             _scratch.size, _scratch.memory = size, self._ffi.from_buffer(np.empty(size, np.uint8))
         self._library.run(arrays, job, _scratch.memory, wait)
 
-    def _laid_out(self, port: Port, value: ArrayLike, rows: int, steps: int, stride: int) -> np.ndarray:
+    def _laid_out(
+        self, port: Port, value: ArrayLike, rows: int, steps: int, stride: int
+    ) -> np.ndarray:
         array, shape = np.asarray(value, self.dtype), _shape(port, steps, rows)
         if array.shape != shape:
             array = np.broadcast_to(array, shape)

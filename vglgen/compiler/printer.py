@@ -52,7 +52,9 @@ class Printer:
     def type(self, kind: Kind) -> str:
         if self.vector:
             return kind
-        return {"real": self.format.name, "truth": "bool", "word": f"uint{self.format.width}_t"}[kind]
+        return {"real": self.format.name, "truth": "bool", "word": f"uint{self.format.width}_t"}[
+            kind
+        ]
 
     def literal(self, value: float) -> str:
         """The shortest text that reads back as the same finite number."""

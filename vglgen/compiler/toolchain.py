@@ -17,8 +17,8 @@ import ziglang
 from vglgen.errors import CheckFailed, InputError
 from vglgen.files import write_atomically
 
-_LIBRARY_FLAGS = ("-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0", "-fno-sanitize=all")
-_LIBRARY_FLAGS += ("-fno-stack-protector",)
+_LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
+_LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
 
 
 def cache_folder() -> Path:

@@ -1,0 +1,1 @@
+"""Writing a controller as C, and checking that C."""

@@ -1,0 +1,1 @@
+"""The training methods, and the parts that they share."""

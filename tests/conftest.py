@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import settings
+
+import vglgen
+from vglgen.files import bundled
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    return bundled("models")
+
+
+@pytest.fixture(scope="session")
+def lander_file(models, tmp_path_factory):
+    """A lander trained with default settings. Copy it before writing beside it."""
+    return vglgen.train(models / "lander.py", out=tmp_path_factory.mktemp("lander")).file

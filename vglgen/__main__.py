@@ -1,0 +1,5 @@
+"""`python -m vglgen`."""
+
+from vglgen.cli.main import main
+
+main()

@@ -1,0 +1,19 @@
+"""The `vglgen` command."""
+
+import typer
+
+from vglgen.cli import emitting, training
+
+app = typer.Typer(
+    help="From a CasADi model to a near-optimal controller in dependency-free C.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (training.train, emitting.emit_c, training.build, emitting.verify):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="vglgen")

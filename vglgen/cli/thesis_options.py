@@ -1,0 +1,5 @@
+"""The options of the thesis's methods."""
+
+
+def thesis_options() -> None:
+    """Only its signature is used."""

@@ -1,0 +1,60 @@
+"""The emitted C, compiled for this machine and called through cffi."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from vglgen.compiler.numbers import FORMATS, Precision
+from vglgen.compiler.templates import render
+from vglgen.compiler.toolchain import interface, load_library
+from vglgen.model.system import System
+
+BAD_INPUT, OUTSIDE_REGION = 1, 2
+# Without contraction, every IEEE 754 machine computes the same bits.
+FLAGS = ("-std=c99", "-O2", "-ffp-contract=off")
+_DECLARATIONS = """
+long memory_bytes(void);
+void reset_all(void *memories, long count, const void *applied);
+void step_all(void *memories, long count, const void *x, const void *p, void *u, void *flags);
+void applied_all(void *memories, long count, const void *u);
+"""
+
+
+class CompiledController:
+    """Any number of independent copies of a C controller. Arrays have one row per copy."""
+
+    def __init__(self, system: System, sources: Mapping[str, bytes], precision: Precision) -> None:
+        self.system, self.dtype = system, FORMATS[precision].dtype
+        harness = render("harness.c.j2", name=system.problem.name, real=precision)
+        self._ffi = interface(_DECLARATIONS)
+        self._library = load_library({**sources, "_harness.c": harness.encode()}, FLAGS, self._ffi)
+        self.reset(1)
+
+    def reset(self, count: int, applied: np.ndarray | None = None) -> None:
+        self._count = count
+        self._memories = self._ffi.new("double[]", count * self._library.memory_bytes() // 8 + 1)
+        given = self._ffi.NULL if applied is None else self._rows(applied, self.system.nu)
+        self._library.reset_all(self._memories, count, given)
+
+    def step(self, x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The commands and the flags."""
+        u, flags = (
+            np.empty((self._count, self.system.nu), self.dtype),
+            np.empty(self._count, np.intc),
+        )
+        inputs = self._rows(x, self.system.nx), self._rows(p, self.system.np)
+        outputs = map(self._ffi.from_buffer, (u, flags))
+        self._library.step_all(self._memories, self._count, *inputs, *outputs)
+        return u, flags
+
+    def applied(self, u: np.ndarray) -> None:
+        self._library.applied_all(self._memories, self._count, self._rows(u, self.system.nu))
+
+    def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
+        """A step as `ReferencePlant.run` calls it. The C keeps its own memory."""
+        return self.step(seen[: self.system.nx].T, p.T)[0].T.astype(float)
+
+    def _rows(self, values: np.ndarray, size: int) -> object:
+        with np.errstate(over="ignore"):
+            rows = np.ascontiguousarray(np.broadcast_to(values, (self._count, size)), self.dtype)
+        return self._ffi.from_buffer(rows)

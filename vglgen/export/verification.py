@@ -1,0 +1,134 @@
+"""Checking compiled C against the Python simulation of the same controller."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vglgen.compiler.numbers import Precision
+from vglgen.errors import CheckFailed
+from vglgen.export.compiled import BAD_INPUT, CompiledController
+from vglgen.export.source import controller_source
+from vglgen.model.system import Episodes
+from vglgen.policy.controller import TrainedController
+from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories, python_controller
+
+# Of a control's range, and of the mean cost.
+_COMMAND_TOLERANCE = {"float": 2e-4, "double": 1e-9}
+_COST_TOLERANCE = {"float": 1e-3, "double": 1e-7}
+
+
+@dataclass(frozen=True)
+class Verification:
+    precision: Precision
+    episodes: int
+    steps: int
+    command_error: float  # the largest on identical states, as a share of the control's range
+    cost: float  # with the C in the loop
+    python_cost: float
+
+
+def verify_sources(
+    controller: TrainedController, sources: Mapping[str, bytes], precision: Precision
+) -> Verification:
+    """Run every check on the C, or raise `CheckFailed` at the first that it fails."""
+    system = controller.system
+    compiled = CompiledController(system, sources, precision)
+    count = max(8, min(64, 2**14 // system.problem.horizon))
+    episodes = system.sample(np.random.default_rng(2**62), count)
+    plant, python = ReferencePlant(system), python_controller(controller)
+    compiled.reset(count)
+    driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
+    error = _compare_commands(controller, episodes, driven, python, precision)
+    _compare_costs(driven.costs, simulated.costs, _COST_TOLERANCE[precision])
+    _probe_bad_input(compiled, episodes)
+    _compare_text(sources, controller_source(controller, precision))
+    costs = float(driven.costs.mean()), float(simulated.costs.mean())
+    return Verification(precision, count, int(driven.alive.sum()), error, *costs)
+
+
+def _compare_commands(
+    controller: TrainedController,
+    episodes: Episodes,
+    driven: Trajectories,
+    python: Drive,
+    precision: Precision,
+) -> float:
+    """Ask the Python controller about every state that the C met."""
+    system = controller.system
+    steps, columns = np.nonzero(driven.alive)
+    seen, commands = (array[steps, :, columns].T for array in (driven.seen, driven.commands))
+    p = episodes.context[: system.np, columns]
+    expected = python(seen, p)
+    low, high = system.actuators.extent
+    span = np.where(np.isfinite(high - low), high - low, 2 * abs(expected).max(axis=1))
+    span = np.where(span > 0, span, 1.0)[:, None]
+    errors = abs(commands - expected) / span
+    # Written so that a NaN on either side is an offence.
+    suspects = np.flatnonzero(~(errors <= _COMMAND_TOLERANCE[precision]).all(axis=0))
+
+    # Where the policy is steep, the rounding of its inputs alone moves the command.
+    sizes = np.where(np.isfinite(seen), abs(seen), 0)
+    sizes[system.nx :] = np.sqrt(system.problem.horizon) * sizes[system.nx :].max(axis=1)[:, None]
+    nudges = 4 * np.finfo(np.float32 if precision == "float" else float).eps * sizes[:, suspects]
+    leeway = np.zeros((system.nu, len(suspects)))
+    for direction in np.eye(system.ns)[:, :, None] if len(suspects) else ():
+        nudged = [
+            python(seen[:, suspects] + k * direction * nudges, p[:, suspects]) for k in (1, -1)
+        ]
+        leeway += abs(np.array(nudged) - expected[:, suspects]).max(axis=0) / span
+    offences = np.argwhere(~(errors[:, suspects] <= _COMMAND_TOLERANCE[precision] + leeway))
+    for row, k in offences[:1]:
+        at = suspects[k]
+        raise CheckFailed(
+            f"The C commands {system.problem.controls[row].name} = {commands[row, at]:.7g} where "
+            f"Python commands {expected[row, at]:.7g}, at step {steps[at]} of an episode, with "
+            f"x = {np.array2string(seen[: system.nx, at], precision=5)}. If the C was edited or "
+            "is stale, run 'vglgen emit-c'; otherwise try --precision double."
+        )
+    return float(errors.max())
+
+
+def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) -> None:
+    """An episode that starts on a watershed may go either way, so sampling error is allowed."""
+    with np.errstate(invalid="ignore"):
+        differences = driven - simulated
+        allowed = tolerance * abs(simulated).mean() + 2 * differences.std() / len(driven) ** 0.5
+    if not (np.isfinite(differences).all() and abs(differences.mean()) <= allowed + 1e-30):
+        raise CheckFailed(
+            f"In closed loop the C costs {driven.mean():.7g} and Python {simulated.mean():.7g}. "
+            "If either is not finite, the controller loses the plant: train it again. "
+            "Otherwise try --precision double."
+        )
+
+
+def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
+    system = compiled.system
+    clean = np.r_[episodes.start[: system.nx, 0], episodes.context[: system.np, 0]]
+    probes = np.vstack(
+        [np.where(np.eye(len(clean)), bad, clean) for bad in (np.nan, np.inf, -np.inf, 1e38, -1e38)]
+    )
+    compiled.reset(len(probes))
+    u, flags = compiled.step(probes[:, : system.nx], probes[:, system.nx :])
+    low, high = system.actuators.extent
+    flagged = np.where(np.isfinite(probes).all(axis=1), flags, flags & BAD_INPUT) != 0
+    if not (flagged.all() and np.isfinite(u).all() and ((low <= u) & (u <= high)).all()):
+        raise CheckFailed(
+            "On a NaN, infinite or huge input the C raises no flag or leaves its limits. "
+            "It was edited: run 'vglgen emit-c'."
+        )
+
+
+def _compare_text(sources: Mapping[str, bytes], fresh: Mapping[str, str]) -> None:
+    """Sampled runs can miss a small edit, so the code itself must match too."""
+    for name, text in fresh.items():
+        if _code(sources[name].decode("utf-8-sig", errors="replace")) != _code(text):
+            raise CheckFailed(
+                f"Apart from comments and spacing, {name} is not what the controller file gives: "
+                "it was edited, or is stale. Run 'vglgen emit-c'."
+            )
+
+
+def _code(text: str) -> list[str]:
+    return re.findall(r"[\w.]+|\S", re.sub(r"/\*.*?\*/|//[^\n]*", " ", text, flags=re.DOTALL))

@@ -1,0 +1,83 @@
+"""`vglgen train` and `vglgen build`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vglgen.compiler.numbers import Precision
+from vglgen.files import check_writable, write_atomically
+from vglgen.jobs.emitting import Emitted, checked_sources
+from vglgen.jobs.locate import GENERATED
+from vglgen.learn.session import Status
+from vglgen.learn.settings import Settings
+from vglgen.learn.training import train_controller
+from vglgen.model.loading import ModelSource, load_problem
+from vglgen.policy.controller import TrainedController
+from vglgen.policy.file import serialised
+
+Progress = Callable[[Status], None] | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    file: Path
+    method: str
+    recipe: str
+    weights: int
+    cost: float  # the mean over starts that training never saw
+    episodes: int
+    steps: int  # plant steps simulated for learning
+    seconds: float  # from reading the model to the end of training, compiling included
+
+
+@dataclass(frozen=True)
+class Built(Trained):
+    emitted: Emitted
+
+
+def train(
+    model: ModelSource, out: str | Path | None = None, on_progress: Progress = None, **options: Any
+) -> Trained:
+    """Train a controller, and write `<out>/<name>.vgl`. The options are those of `Settings`."""
+    controller, result = _train(model, out, on_progress, Settings.of(**options))
+    write_atomically({result.file: serialised(controller)})
+    return result
+
+
+def build(
+    model: ModelSource,
+    out: str | Path | None = None,
+    on_progress: Progress = None,
+    precision: Precision = "float",
+    **options: Any,
+) -> Built:
+    """`train`, then `emit_c`. Nothing is written unless both succeed."""
+    controller, result = _train(model, out, on_progress, Settings.of(**options))
+    files, emitted = checked_sources(controller, result.file, precision)
+    write_atomically(files | {result.file: serialised(controller)})
+    return Built(**vars(result), emitted=emitted)
+
+
+def _train(
+    model: ModelSource, out: str | Path | None, on_progress: Progress, settings: Settings
+) -> tuple[TrainedController, Trained]:
+    began = time.perf_counter()
+    problem = load_problem(model)
+    folder = GENERATED / problem.name if out is None else Path(out)
+    check_writable(folder)
+    controller = train_controller(problem, settings, on_progress)
+    scores = controller.record.scores
+    return controller, Trained(
+        name=problem.name,
+        file=folder / f"{problem.name}.vgl",
+        method=settings.method,
+        recipe=controller.record.recipe,
+        weights=len(controller.weights),
+        cost=scores["cost"],
+        episodes=int(scores["episodes"]),
+        steps=int(scores["steps"]),
+        seconds=time.perf_counter() - began,
+    )

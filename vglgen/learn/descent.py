@@ -1,0 +1,49 @@
+"""The loop that the gradient methods share: sample, sweep, step, and now and then judge."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vglgen.learn.optimisers import Optimiser, Rprop
+from vglgen.learn.session import Candidate, Judge, Session
+from vglgen.model.system import Episodes
+
+# From episodes, weights and the share of the updates done, to a kernel's outputs.
+Sweep = Callable[[Episodes, np.ndarray, float], dict[str, np.ndarray]]
+
+_JUDGEMENTS = 24
+_SAMPLED_AT_ONCE = 4096
+
+
+def descend(
+    session: Session,
+    stage: str,
+    sweep: Sweep,
+    judge: Judge,
+    weights: np.ndarray,
+    optimiser: Optimiser,
+    iterations: int,
+    batch: int,
+) -> Candidate:
+    """Make exactly `iterations` updates, and return the best weights that were judged."""
+    system = session.system
+    # Judging takes at most about a tenth of the time.
+    interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
+    per_draw = 1 if isinstance(optimiser, Rprop) else max(_SAMPLED_AT_ONCE // batch, 1)
+    best = judge(weights)
+    for i in range(iterations):
+        if i % per_draw == 0 and not (i and isinstance(optimiser, Rprop)):
+            drawn = system.sample(session.rng, per_draw * batch)
+        first = i % per_draw * batch
+        outputs = sweep(drawn[first : first + batch], weights, i / iterations)
+        session.steps += int(outputs["steps"].sum(dtype=float))
+        weights = weights + optimiser.step(finite_sum(outputs["gradients"]), i / iterations)
+        if (i + 1) % interval == 0 or i + 1 == iterations:
+            best = min(best, judge(weights), key=lambda candidate: candidate.merit)
+        session.report(stage, (i + 1) / iterations)
+    return best
+
+
+def finite_sum(gradients: np.ndarray) -> np.ndarray:
+    """The tasks' gradients added up, without any that overflowed."""
+    return gradients[np.isfinite(gradients).all(axis=1)].sum(axis=0, dtype=float)

@@ -1,0 +1,90 @@
+"""What every method is given, and what it gives back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vglgen.compiler.graph import Formula
+from vglgen.learn.settings import Settings
+from vglgen.model.scales import survey
+from vglgen.model.system import Episodes, System
+from vglgen.policy.base import Policy, freeze, thaw
+from vglgen.simulate.rollout import Outcome, Simulator
+
+_HELD_OUT = 1024
+
+
+class Status(NamedTuple):
+    """A progress report."""
+
+    stage: str
+    done: float  # the share of this stage, from 0 to 1
+    cost: float  # the best so far, on the held-out starts
+    steps: int
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A policy with its weights, and how it did on the held-out starts."""
+
+    policy: Formula
+    weights: np.ndarray
+    outcome: Outcome
+    merit: tuple[float, float]  # episodes lost, then the mean cost with any penalty
+
+
+@dataclass
+class Session:
+    """One training run. Methods count their `steps`, and offer candidates to a `Judge`."""
+
+    system: System
+    settings: Settings
+    on_progress: Callable[[Status], None] = lambda status: None
+    steps: int = 0
+    best: Candidate | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    recipe: list[str] = field(default_factory=list)  # what was done, for the summary
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(self.settings.seed)
+        self.scales = survey(self.system)
+        self.held_out = self.scoring_episodes(self.rng)
+
+    def scoring_episodes(self, rng: np.random.Generator) -> Episodes:
+        """Fresh episodes or, where the model lists its starts, each of those equally often."""
+        system, listed = self.system, len(self.system.problem.starts)
+        count = max(64, min(_HELD_OUT, 2**19 // system.problem.horizon // 16 * 16))
+        if listed:
+            count = listed * (math.ceil(count / listed) if system.nc or system.nw else 1)
+        return system.sample(rng, count)
+
+    def report(self, stage: str, done: float) -> None:
+        cost = self.best.outcome.cost if self.best else math.nan
+        self.on_progress(Status(stage, done, cost, self.steps))
+
+
+class Judge:
+    """Scores one policy's weights on the held-out starts. The session keeps the best of all."""
+
+    def __init__(self, session: Session, policy: Policy) -> None:
+        self.session = session
+        self.policy = freeze(policy, session.system)
+        self.simulate = Simulator(session.system, thaw(self.policy), session.settings.threads)
+
+    def __call__(self, weights: np.ndarray) -> Candidate:
+        session = self.session
+        weights = weights.astype(np.float32).astype(float)
+        outcome = self.simulate(session.held_out, weights)
+        kept = np.isfinite(outcome.costs)
+        merit = (
+            float((~kept).sum()),
+            float(outcome.costs[kept].mean()) if kept.any() else math.inf,
+        )
+        candidate = Candidate(self.policy, weights, outcome, merit)
+        if session.best is None or merit < session.best.merit:
+            session.best = candidate
+        session.curve.append((session.steps, outcome.cost))
+        return candidate

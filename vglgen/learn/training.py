@@ -1,0 +1,60 @@
+"""Running a method, and turning its best candidate into a controller."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from vglgen.errors import CheckFailed
+from vglgen.learn.session import Session, Status
+from vglgen.learn.settings import Settings, method_module
+from vglgen.model.problem import Problem, ranges
+from vglgen.model.system import System
+from vglgen.policy.base import thaw
+from vglgen.policy.controller import Record, TrainedController
+from vglgen.simulate.rollout import Outcome, Simulator
+
+
+def train_controller(
+    problem: Problem, settings: Settings, on_progress: Callable[[Status], None] | None = None
+) -> TrainedController:
+    method = method_module(settings.method)
+    # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
+    with threadpool_limits(1):
+        session = Session(System(problem), settings, on_progress or (lambda status: None))
+        method.learn(session)
+    assert session.best is not None
+    system, best = session.system, session.best
+
+    # The held-out starts chose the weights, so the reported cost comes from others.
+    episodes = session.scoring_episodes(np.random.default_rng(2**63))
+    outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
+    lost = int(np.isinf(outcome.costs).sum())
+    if lost:
+        raise CheckFailed(
+            f"Training diverged: {lost} of {len(episodes)} test episodes overflow or turn to NaN. "
+            "Check that the controls can hold the plant from every start, narrow the start ranges, "
+            "or end runaway episodes with model.stop_when."
+        )
+    scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
+    record = Record(
+        version("vglgen"),
+        settings.recorded(),
+        scores,
+        tuple(session.curve),
+        "; ".join(session.recipe),
+    )
+    region = _region(system, [outcome, best.outcome])
+    return TrainedController(system.problem, best.policy, best.weights, region, record)
+
+
+def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:
+    """The box that the controller's episodes span, with a margin, and the parameters' ranges."""
+    low = np.hstack([o.low[:, np.isfinite(o.costs)] for o in outcomes]).min(axis=1)[: system.nx]
+    high = np.hstack([o.high[:, np.isfinite(o.costs)] for o in outcomes]).max(axis=1)[: system.nx]
+    noise = np.array([6 * state.std + state.resolution for state in system.problem.states])
+    margin = 0.1 * (high - low) + noise + 1e-6 * np.maximum(abs(low), abs(high))
+    given = ranges(system.problem.parameters)
+    ends = np.r_[low - margin, given[0]].tolist(), np.r_[high + margin, given[1]].tolist()
+    return tuple(zip(*ends, strict=True))

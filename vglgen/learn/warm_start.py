@@ -1,0 +1,32 @@
+"""Starting from the weights of an earlier controller."""
+
+import numpy as np
+
+from vglgen.compiler.graph import Formula
+from vglgen.errors import InputError
+from vglgen.learn.settings import Settings
+from vglgen.policy.file import load
+
+
+def starting_weights(settings: Settings, policy: Formula, fresh: np.ndarray) -> np.ndarray:
+    """`fresh`, or with `--init` that file's weights, if its policy has the same form.
+
+    Weights that the policy does not read, such as a critic's, carry over only if the counts match.
+    """
+    if settings.init is None:
+        return fresh
+    earlier = load(settings.init)
+    if _form(earlier.policy) != _form(policy):
+        method = earlier.record.settings.get("method")
+        raise InputError(
+            f"{settings.init} holds a controller of another form ({method}: "
+            f"{earlier.record.recipe}). Match its signals, --method and --hidden, or drop --init."
+        )
+    read = max((node.data.end for node in policy.nodes if node.op == "dense"), default=0)
+    kept = len(fresh) if len(earlier.weights) == len(fresh) else read
+    return np.r_[earlier.weights[:kept], fresh[kept:]]
+
+
+def _form(policy: Formula) -> object:
+    """The networks and named stages, but not the constants, which follow the model's numbers."""
+    return policy.inputs, [n.data for n in policy.nodes if n.op in ("dense", "each", "label")]

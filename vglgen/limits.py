@@ -1,0 +1,31 @@
+"""The largest inputs that are accepted. Past them, a job is refused at once."""
+
+from numbers import Integral
+
+from vglgen.errors import InputError
+
+LIMITS = {
+    "signals of one kind": 256,
+    "horizon": 100_000,
+    "substeps": 1_000,
+    "delay": 64,
+    "operations per step": 1_000_000,
+    "table entries": 100_000,
+    "hidden layers": 8,
+    "hidden units": 512,
+    "batch": 65_536,
+    "iterations": 100_000_000,
+    "threads": 1_024,
+    "seed": 2**63 - 1,
+}
+
+
+def whole_number(value: object, limit: str, least: int = 1, what: str = "") -> int:
+    """The value as an int, if it is a whole number from `least` up to the named limit."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or not least <= value <= LIMITS[limit]:  # type: ignore[operator]
+        raise InputError(
+            f"{what or limit} is {value!r}, but must be a whole number "
+            f"from {least} to {LIMITS[limit]:,}."
+        )
+    return int(value)  # type: ignore[call-overload]

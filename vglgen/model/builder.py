@@ -1,0 +1,293 @@
+"""The `Model` that a model file builds, one declaration at a time."""
+
+import math
+from collections import defaultdict
+from typing import Any, get_args
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.symbolic import column, to_formula
+from vglgen.errors import InputError
+from vglgen.limits import whole_number
+from vglgen.model import arguments
+from vglgen.model.checks import check
+from vglgen.model.problem import Disc, Fallback, Integrator, Problem, middles
+from vglgen.model.signals import Signals, optional, vector_size
+
+_KNOWN = ("x", "p", "clock", "previous", "integral")  # what a controller can see
+_AT_AN_INSTANT = (*_KNOWN, "uncertain")
+
+
+class Model:
+    """A plant and its costs. An episode costs `Σ γ^t U_t + γ^T Φ`, and lower is better.
+
+    Declarations return CasADi `SX` columns. A range is a tuple `(low, high)`, each end a number
+    or one number per element; a number or an array is a fixed value.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        dt: float,
+        horizon: int,
+        discount: float = 1.0,
+        integrator: Integrator = "rk4",
+        substeps: int = 1,
+        description: str = "",
+    ) -> None:
+        arguments.refuse_silent_floats()
+        self.name = arguments.model_name(name)
+        self.dt = arguments.positive(dt, 1, "dt").item()
+        self.horizon = whole_number(horizon, "horizon", what="The horizon, counted in steps,")
+        self.discount = arguments.positive(discount, 1, "The discount").item()
+        if self.discount > 1:
+            raise InputError(f"The discount is {discount}, but must be at most 1.")
+        if integrator not in get_args(Integrator):
+            raise InputError(f"The integrator is {integrator!r}, but must be 'rk4' or 'euler'.")
+        self.integrator = integrator
+        self.substeps = whole_number(substeps, "substeps")
+        self.description = str(description)
+        self._signals = Signals()
+        self._lists: dict[str, list[ca.SX]] = defaultdict(list)
+        self._dynamics: dict[int, ca.SX] = {}
+        self._strict_stops: list[bool] = []
+        self._discs: list[Disc] = []
+        self._delay = 0
+        self._fallback: Any = "hold"
+        self._starts: Any = None
+
+    def state(
+        self, name: str, start: Any, size: int = 1, unit: str = "", period: Any = None
+    ) -> ca.SX:
+        """A measured state. `start` is a range, or an expression in earlier declarations."""
+        size, what = vector_size(size, name), f"The start of '{name}'"
+        parts = start if isinstance(start, list) else [start]
+        derived = any(isinstance(part, ca.SX) for part in parts)
+        if derived:
+            given = self._signals.checked(start, size, what, ("x", "p", "uncertain"))
+            given = ca.substitute(given, self._signals.symbols("x"), column(*self._lists["start"]))
+        low, high = arguments.interval(0 if derived else start, size, what)
+        period = optional(period, size, f"The period of '{name}'")
+        symbols = self._signals.declare("x", name, size, unit, low=low, high=high, period=period)
+        self._lists["start"].append(given if derived else symbols)
+        return symbols
+
+    def control(
+        self,
+        name: str,
+        bounds: Any = None,
+        size: int = 1,
+        unit: str = "",
+        rate: Any = None,
+        initial: Any = None,
+    ) -> ca.SX:
+        """A command. `bounds`, and `rate` on its change per step, are hard limits."""
+        size, what = vector_size(size, name), f"The bounds of '{name}'"
+        span = (-math.inf, math.inf) if bounds is None else bounds
+        low, high = arguments.interval(span, size, what, finite=False)
+        if (low == high).any():
+            raise InputError(f"{what} leave it no room. Write them as a tuple, (low, high).")
+        rate = optional(rate, size, f"The rate limit of '{name}'")
+        if initial is not None:
+            initial = arguments.numbers(initial, size, f"The initial value of '{name}'")
+            if ((initial < low) | (initial > high)).any():
+                raise InputError(f"The initial value of '{name}' must lie within its bounds.")
+        fields = {"low": low, "high": high, "rate": rate, "initial": initial}
+        symbols = self._signals.declare("u", name, size, unit, **fields)
+        self._signals.declare("previous", f"previous({name})", size, unit)
+        return symbols
+
+    def parameter(self, name: str, range: Any, size: int = 1, unit: str = "") -> ca.SX:
+        """A set-point or known plant value, which the controller is given at run time."""
+        return self._ranged("p", name, range, size, unit)
+
+    def uncertain(self, name: str, range: Any, size: int = 1) -> ca.SX:
+        """A value drawn once per episode, and hidden from the controller."""
+        return self._ranged("uncertain", name, range, size, "")
+
+    def noise(self, name: str, std: Any, size: int = 1) -> ca.SX:
+        """A Gaussian value drawn every step, and hidden from the controller."""
+        size = vector_size(size, name)
+        std = arguments.positive(std, size, f"The std of '{name}'", or_zero=True)
+        return self._signals.declare("noise", name, size, std=std)
+
+    def clock(self) -> ca.SX:
+        """Steps since reset. Calling this makes the controller depend on time."""
+        if not self._signals.declared["clock"]:
+            self._signals.declare("clock", "clock()", 1)
+        return self._signals.symbols("clock")
+
+    def previous(self, control: ca.SX) -> ca.SX:
+        """The value that was commanded one step earlier."""
+        places = self._signals.find(control, ["u"], "The argument of previous")
+        return self._signals.symbols("previous")[[index for _, index in places]]
+
+    def integral(self, name: str, error: Any) -> ca.SX:
+        """A sum `z ← z + error` that the controller keeps, with anti-windup."""
+        error = self._signals.checked(error, None, f"The error of '{name}'", (*_KNOWN, "u"))
+        symbols = self._signals.declare("integral", name, vector_size(error.numel(), name))
+        self._lists["errors"].append(error)
+        return symbols
+
+    def derivative(self, state: ca.SX, expr: Any) -> None:
+        """Continuous dynamics. Controls, and states given by `next`, are held over a step."""
+        self._set_dynamics(state, expr, "derivative")
+
+    def next(self, state: ca.SX, expr: Any) -> None:
+        """Discrete dynamics: the state's value one step later."""
+        self._set_dynamics(state, expr, "next")
+
+    def cost(self, expr: Any) -> None:
+        """Added once per step exactly as written. Calls add up."""
+        self._lists["cost"].append(self._signals.checked(expr, 1, "The cost"))
+
+    def cost_rate(self, expr: Any) -> None:
+        """Integrated over each step along with the dynamics."""
+        self._lists["cost_rate"].append(self._signals.checked(expr, 1, "The cost rate"))
+
+    def terminal_cost(self, expr: Any) -> None:
+        """Charged once, at a stop or at the horizon."""
+        cost = self._signals.checked(expr, 1, "The terminal cost", _AT_AN_INSTANT)
+        self._lists["terminal_cost"].append(cost)
+
+    def stop_when(self, condition: Any, cost: Any = 0) -> None:
+        """End the episode at a boundary `a <= b`, clipping the last step to it."""
+        condition = self._signals.checked(condition, None, "The stop condition", _AT_AN_INSTANT)
+        cost = self._signals.checked(cost, 1, "The cost of stopping", _AT_AN_INSTANT)
+        for boundary, strict in arguments.inequalities(condition, ca.OP_OR, "stop_when"):
+            self._lists["stops"].append(boundary)
+            self._lists["stop_costs"].append(cost)
+            self._strict_stops.append(strict)
+
+    def constrain(self, condition: Any) -> None:
+        """A soft constraint `a <= b`. Its penalty is no part of the reported cost."""
+        condition = self._signals.checked(condition, None, "The constraint", (*_AT_AN_INSTANT, "u"))
+        found = arguments.inequalities(condition, ca.OP_AND, "constrain")
+        self._lists["constraints"] += [value for value, _ in found]
+
+    def limit_norm(self, controls: Any, radius: float) -> None:
+        """A hard limit on the Euclidean norm of some controls."""
+        places = self._signals.find(controls, ["u"], "The first argument of limit_norm")
+        indices = tuple(index for _, index in places)
+        limited = [*indices, *(index for disc in self._discs for index in disc.controls)]
+        if len(set(limited)) < len(limited):
+            raise InputError(
+                "A control may appear in limit_norm only once. Use constrain for more."
+            )
+        self._discs.append(Disc(indices, arguments.positive(radius, 1, "The radius").item()))
+
+    def target(self, symbol: ca.SX, value: Any) -> None:
+        """The resting value of a state or control. It may depend on parameters."""
+        size = len(self._signals.find(symbol, ["x", "u"], "The first argument of target"))
+        value = self._signals.checked(value, None, "The target", ["p"])
+        value = arguments.expression(value, None if value.numel() == 1 else size, "The target")
+        self._lists["targets"].append(arguments.expression(symbol, size, "The target") - value)
+
+    def delay(self, steps: int) -> None:
+        """A command acts this many steps after it is computed."""
+        self._delay = whole_number(steps, "delay", least=0, what="The delay, counted in steps,")
+
+    def sensor(self, state: ca.SX, std: Any = 0, resolution: Any = 0) -> None:
+        """The controller sees a state with Gaussian noise, rounded to multiples of `resolution`."""
+        places = self._signals.find(state, ["x"], "The first argument of sensor")
+        std = arguments.positive(std, len(places), "A sensor's std", or_zero=True)
+        steps = arguments.positive(resolution, len(places), "A sensor's resolution", or_zero=True)
+        for (_, index), spread, step in zip(places, std.tolist(), steps.tolist(), strict=True):
+            self._signals.amend("x", index, std=spread, resolution=step)
+
+    def feature(self, expr: Any) -> None:
+        """Further inputs for the network, such as the curvature of the road ahead."""
+        self._lists["features"].append(self._signals.checked(expr, None, "A feature", _KNOWN))
+
+    def fallback(self, choice: Any) -> None:
+        """The command on bad input: "hold" the last one, the "rest"ing input, or given values."""
+        if isinstance(choice, str) and choice not in ("hold", "rest"):
+            raise InputError(f"The fallback is {choice!r}, but must be 'hold', 'rest' or numbers.")
+        self._fallback = choice
+
+    def starts(self, array: Any) -> None:
+        """Train and score on these rows of states instead of sampling."""
+        try:
+            self._starts = np.array(array, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError("starts needs rows of numbers, one column per state.") from error
+
+    def freeze(self) -> Problem:
+        """The finished declaration, checked."""
+        declared, lists = self._signals.declared, self._lists
+        states, controls = tuple(declared["x"]), tuple(declared["u"])
+        if not states or not controls:
+            raise InputError("A model needs at least one model.state and one model.control.")
+        for index, state in enumerate(states):
+            if index not in self._dynamics:
+                raise InputError(
+                    f"The state '{state.name}' has no dynamics. "
+                    "Give it model.derivative or model.next."
+                )
+        values = {"dynamics": column(*(self._dynamics[i] for i in range(len(states))))}
+        values |= {k: ca.sum1(column(0, *lists[k])) for k in ("cost", "cost_rate", "terminal_cost")}
+        for key in ("stops", "stop_costs", "constraints", "errors", "targets", "features", "start"):
+            values[key] = column(*lists[key])
+        values["resting_input"] = column(middles(controls))
+        inputs = self._signals.inputs()
+        problem = Problem(
+            name=self.name,
+            dt=self.dt,
+            horizon=self.horizon,
+            discount=self.discount,
+            integrator=self.integrator,
+            substeps=self.substeps,
+            delay=self._delay,
+            states=states,
+            controls=controls,
+            parameters=tuple(declared["p"]),
+            uncertain=tuple(declared["uncertain"]),
+            noises=tuple(declared["noise"]),
+            integrals=tuple(declared["integral"]),
+            timed=bool(declared["clock"]),
+            strict_stops=tuple(self._strict_stops),
+            discs=tuple(self._discs),
+            fallback=self._frozen_fallback(len(controls)),
+            starts=self._frozen_starts(len(states)),
+            formulas={key: to_formula(inputs, {key: value}) for key, value in values.items()},
+            description=self.description,
+        )
+        check(problem)
+        return problem
+
+    def _ranged(self, role: str, name: str, span: Any, size: int, unit: str) -> ca.SX:
+        size = vector_size(size, name)
+        low, high = arguments.interval(span, size, f"The range of '{name}'")
+        return self._signals.declare(role, name, size, unit, low=low, high=high)
+
+    def _set_dynamics(self, state: ca.SX, expr: Any, call: str) -> None:
+        places = self._signals.find(state, ["x"], f"The first argument of {call}")
+        name = self._signals.declared["x"][places[0][1]].name.removesuffix("[0]")
+        values = self._signals.checked(expr, len(places), f"The dynamics of '{name}'")
+        for (_, index), value in zip(places, values.nonzeros(), strict=True):
+            if index in self._dynamics:
+                raise InputError(
+                    f"The state '{self._signals.declared['x'][index].name}' already has dynamics. "
+                    "Give each state exactly one derivative or next."
+                )
+            self._dynamics[index] = value
+            self._signals.amend("x", index, continuous=call == "derivative")
+
+    def _frozen_fallback(self, size: int) -> Fallback:
+        if isinstance(self._fallback, str):
+            return "rest" if self._fallback == "rest" else "hold"
+        return tuple(arguments.numbers(self._fallback, size, "The fallback").tolist())
+
+    def _frozen_starts(self, size: int) -> tuple[tuple[float, ...], ...]:
+        if self._starts is None:
+            return ()
+        rows = self._starts
+        if rows.ndim < 2:
+            rows = rows.reshape((-1, 1) if size == 1 else (1, -1))
+        if rows.ndim != 2 or rows.shape[1] != size or not rows.size or not np.isfinite(rows).all():
+            raise InputError(
+                f"starts needs rows of {size} finite numbers, one per state, "
+                f"but its array has shape {self._starts.shape}."
+            )
+        return tuple(map(tuple, rows.tolist()))

@@ -1,0 +1,134 @@
+"""Faults that only show in the model as a whole."""
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.errors import InputError
+from vglgen.limits import LIMITS, whole_number
+from vglgen.model.actuators import Actuators
+from vglgen.model.problem import Problem, middles, ranges
+from vglgen.model.system import Episodes, System
+
+_SAMPLES = 64
+
+
+def check(problem: Problem) -> None:
+    check_size(problem)
+    check_limits(problem)
+    system = System(problem)
+    episodes = system.sample(np.random.default_rng(0), _SAMPLES)
+    _check_influence(system)
+    _check_finite(system, episodes)
+    _check_stiffness(system, episodes)
+
+
+def check_size(problem: Problem) -> None:
+    stages = (4 if problem.integrator == "rk4" else 1) * problem.substeps
+    operations = len(problem.formulas["dynamics"].nodes) + len(problem.formulas["cost_rate"].nodes)
+    stages = stages if any(state.continuous for state in problem.states) else 1
+    whole_number(
+        operations * stages, "operations per step", what="The count of operations per step"
+    )
+
+
+def check_limits(problem: Problem) -> None:
+    low, high = ranges(problem.controls)
+    commands = {
+        "bounds": np.clip(0, low, high),
+        "initial values": np.array([c.initial or 0.0 for c in problem.controls]),
+    }
+    if isinstance(problem.fallback, tuple):
+        commands["fallback values"] = safe = np.array(problem.fallback)
+        if ((safe < low) | (safe > high)).any():
+            raise InputError("The fallback values must lie within the bounds of the controls.")
+    for disc in problem.discs:
+        for what, command in commands.items():
+            room = disc.radius * (0.999 if what == "bounds" else 1)
+            if np.linalg.norm(command[list(disc.controls)]) > room:
+                names = ", ".join(problem.controls[i].name for i in disc.controls)
+                raise InputError(f"The {what} of {names} lie outside their limit_norm.")
+
+
+def _check_influence(system: System) -> None:
+    problem = system.problem
+    s, u, context, noise = system.symbols()
+    signals = system.signals(s, context) | {"u": u, "noise": noise[: len(problem.noises), 0]}
+    costs = column(*(problem(k, **signals) for k in ("cost", "cost_rate", "terminal_cost")))
+    if costs.is_constant() and not (problem.strict_stops or problem.size("constraints")):
+        raise InputError("The model has nothing to minimise. Add model.cost or terminal_cost.")
+    effects = column(problem("dynamics", **signals), costs)
+    used = {symbol.element_hash() for symbol in ca.symvar(effects)}
+    for i, control in enumerate(problem.controls):
+        symbols = [u[i], *([signals["previous"][i]] if "previous" in signals else [])]
+        if used.isdisjoint(symbol.element_hash() for symbol in symbols):
+            raise InputError(
+                f"The control '{control.name}' affects nothing. Use it in the dynamics."
+            )
+
+
+def _check_finite(system: System, episodes: Episodes) -> None:
+    problem = system.problem
+    s, u, context, noise = system.symbols()
+    dynamics, rate, cost = system.slope(s, u, context, noise)
+    stopped = ca.mmin(column(1, system.boundaries(s, context))) <= 0
+    values = ca.if_else(stopped, 0, column(s[: system.nx] + dynamics, rate + cost))
+    low, high = Actuators(problem).extent
+    middle = middles(problem.controls)
+    names = [*(f"The dynamics of '{state.name}' are" for state in problem.states), "The cost is"]
+    function = Batched([s, u, context, noise], [values])
+    for command in (middle, *(np.where(np.isfinite(end), end, middle) for end in (low, high))):
+        (result,) = function(episodes.start, command, episodes.context, np.zeros(system.nw))
+        for row, episode in np.argwhere(~(abs(result) < np.finfo(np.float32).max))[:1]:
+            signals = zip(
+                problem.states + problem.controls,
+                [*episodes.start[: system.nx, episode], *command],
+                strict=True,
+            )
+            place = ", ".join(f"{signal.name} = {value:.4g}" for signal, value in signals)
+            raise InputError(
+                f"{names[row]} {result[row, episode]:.3g} at {place}. Look for a division by zero "
+                "or the root or log of a negative, and guard it with casadi.fmax or if_else."
+            )
+
+
+def _check_stiffness(system: System, episodes: Episodes) -> None:
+    problem = system.problem
+    modes = continuous_modes(system, episodes)
+
+    def unstable(substeps: int) -> bool:
+        z = modes * problem.dt / substeps
+        order = 4 if problem.integrator == "rk4" else 1
+        growth = abs(sum(z**k / math.factorial(k) for k in range(order + 1)))
+        spurious = (abs(z) > 1) & (z.real <= 0) & (growth > 1)
+        return bool(spurious.any(axis=1).mean() > 0.1)
+
+    if modes.size and unstable(problem.substeps):
+        fastest = abs(modes).max()
+        enough = math.ceil(fastest * problem.dt / (2 if problem.integrator == "rk4" else 1))
+        remedy = (
+            f"Give Model(..., substeps={enough})."
+            if enough <= LIMITS["substeps"]
+            else "Replace the fastest dynamics by their steady state, or use model.next."
+        )
+        raise InputError(
+            f"The plant is stiff: it has a time constant of {1 / fastest:.3g}, so steps of "
+            f"{problem.dt / problem.substeps:.3g} make {problem.integrator} diverge. {remedy}"
+        )
+
+
+def continuous_modes(system: System, episodes: Episodes) -> np.ndarray:
+    """The eigenvalues of the continuous dynamics at each start, one start per row."""
+    rows = [i for i, state in enumerate(system.problem.states) if state.continuous]
+    if not rows:
+        return np.empty((len(episodes), 0))
+    s, u, context, noise = system.symbols()
+    jacobian = ca.jacobian(system.slope(s, u, context, noise)[0][rows], s[rows])
+    (flat,) = Batched([s, u, context, noise], [jacobian])(
+        episodes.start, middles(system.problem.controls), episodes.context, np.zeros(system.nw)
+    )
+    finite = np.nan_to_num(flat.T, nan=0, posinf=0, neginf=0)
+    return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))

@@ -1,0 +1,64 @@
+"""Checking a problem that came from a file and not from a `Model`."""
+
+import math
+from dataclasses import replace
+
+from vglgen.compiler.validation import validated
+from vglgen.errors import InputError
+from vglgen.limits import LIMITS
+from vglgen.model.arguments import model_name
+from vglgen.model.checks import check_limits, check_size
+from vglgen.model.problem import INPUTS, Problem, Signal
+
+
+def restored(problem: Problem) -> Problem:
+    """The problem with its formulas validated, or a `ValueError` naming what is wrong."""
+    p = replace(problem, formulas={key: validated(f) for key, f in problem.formulas.items()})
+    nx, nu, stops = len(p.states), len(p.controls), len(p.strict_stops)
+    sizes = [
+        nx,
+        nu,
+        *map(len, (p.parameters, p.uncertain, p.noises)),
+        p.timed,
+        nu,
+        len(p.integrals),
+    ]
+    outputs = {"dynamics": nx, "start": nx, "resting_input": nu, "errors": len(p.integrals)}
+    outputs |= {"stops": stops, "stop_costs": stops, "cost": 1, "cost_rate": 1, "terminal_cost": 1}
+    ranged = (*p.states, *p.parameters, *p.uncertain)
+    rules = {
+        "sizes": nx and nu and max(sizes) <= LIMITS["signals of one kind"],
+        "time steps": 0 < p.dt < math.inf and 0 < p.discount <= 1,
+        "step counts": 0 < p.horizon <= LIMITS["horizon"]
+        and 0 < p.substeps <= LIMITS["substeps"]
+        and 0 <= p.delay <= LIMITS["delay"],
+        "signals": all(map(_sound, (*ranged, *p.controls, *p.noises)))
+        and all(math.isfinite(s.high - s.low) for s in ranged),
+        "formulas": set(p.formulas) == {*outputs, "constraints", "targets", "features"}
+        and all(f.inputs == tuple(zip(INPUTS, sizes, strict=True)) for f in p.formulas.values())
+        and all(len(f.outputs) == 1 for f in p.formulas.values())
+        and all(p.size(name) == size for name, size in outputs.items()),
+        "discs": all(
+            0 < d.radius < math.inf and d.controls and set(d.controls) <= set(range(nu))
+            for d in p.discs
+        ),
+        "fallback values": isinstance(p.fallback, str)
+        or (len(p.fallback) == nu and all(map(math.isfinite, p.fallback))),
+        "starts": all(len(row) == nx and all(map(math.isfinite, row)) for row in p.starts),
+    }
+    for what, holds in rules.items():
+        if not holds:
+            raise ValueError(f"the model's {what} are malformed")
+    try:
+        model_name(p.name)
+        check_size(p)
+        check_limits(p)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+    return p
+
+
+def _sound(signal: Signal) -> bool:
+    sizes = (signal.period or 0, signal.rate or 0, signal.std, signal.resolution)
+    ordered = signal.high - signal.low >= 0
+    return ordered and all(0 <= v < math.inf for v in sizes) and math.isfinite(signal.initial or 0)

@@ -1,0 +1,251 @@
+"""A problem in discrete time: the plant and the controller's memory as one system.
+
+Its state `s` is the plant's `x` followed by the memory. The `context` is constant over an episode:
+the parameters, then the uncertain values. `noise` is standard normal, and drawn every step.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.model.memory import Memory
+from vglgen.model.problem import Problem, middles, ranges
+
+_REFINEMENTS = 4  # of the crossing point, on a curved boundary
+
+
+class Step(NamedTuple):
+    """One step, clipped to the first boundary that it crosses."""
+
+    state: ca.SX
+    cost: ca.SX  # on a stop, with the terminal cost
+    going: ca.SX  # 0 on a stop
+    fraction: ca.SX  # the share of the step that was taken
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Everything that decides a batch of episodes, one per column, besides the controller."""
+
+    start: np.ndarray  # (ns, n)
+    context: np.ndarray  # (nc, n)
+    noise: np.ndarray  # (horizon, nw, n)
+
+    def __len__(self) -> int:
+        return self.start.shape[1]
+
+    def __getitem__(self, columns: slice | np.ndarray | list[int]) -> "Episodes":
+        return Episodes(self.start[:, columns], self.context[:, columns], self.noise[..., columns])
+
+
+class System:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.memory = Memory(problem)
+        self.actuators = self.memory.actuators
+        self.nx, self.nu = len(problem.states), len(problem.controls)
+        self.np = len(problem.parameters)
+        self.ns, self.nc = self.nx + self.memory.size, self.np + len(problem.uncertain)
+        self._noisy = [i for i, state in enumerate(problem.states) if state.std]
+        self.nw = len(problem.noises) + len(self._noisy)
+        self.names = [*(state.name for state in problem.states), *self.memory.names]
+
+    def symbols(self) -> tuple[ca.SX, ca.SX, ca.SX, ca.SX]:
+        """Fresh symbols for the state, the command, the context and the noise."""
+        sizes = {"s": self.ns, "u": self.nu, "context": self.nc, "noise": self.nw}
+        s, u, context, noise = (ca.SX.sym(name, size) for name, size in sizes.items())
+        return s, u, context, noise
+
+    def nominal(self, p: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The context and noise of the plant that the controller can know about."""
+        return column(p, middles(self.problem.uncertain)), ca.SX.zeros(self.nw)
+
+    def signals(self, s: ca.SX, context: ca.SX) -> dict[str, ca.SX]:
+        """The state and context as inputs of the problem's formulas."""
+        given = {"x": s[: self.nx], "p": context[: self.np, 0], "uncertain": context[self.np :, 0]}
+        return given | self.memory.signals(s[self.nx :, 0])
+
+    def sensor_error(self, s: ca.SX, noise: ca.SX) -> ca.SX:
+        """What the controller sees of `x`, less `x`."""
+        error = ca.SX.zeros(self.nx)
+        for k, i in enumerate(self._noisy):
+            error[i] = self.problem.states[i].std * noise[len(self.problem.noises) + k]
+        for i, state in enumerate(self.problem.states):
+            if state.resolution:
+                counts = ca.floor((s[i] + error[i]) / state.resolution + 0.5)
+                error[i] = counts * state.resolution - s[i]
+        return error
+
+    def advance(
+        self,
+        s: ca.SX,
+        u: ca.SX,
+        context: ca.SX,
+        noise: ca.SX,
+        y: ca.SX | None = None,
+        windup: bool = False,
+    ) -> tuple[ca.SX, ca.SX]:
+        """The next state and the step's cost, unclipped. `y` is the measurement, `x` by default."""
+        path, cost = self._plant(s, u, context, noise)
+        y = s[: self.nx] if y is None else y
+        memory = self.memory.following(s[self.nx :, 0], y, context[: self.np, 0], u, windup)
+        return column(path[:, -1], memory), cost
+
+    def path(self, s: ca.SX, u: ca.SX, context: ca.SX, noise: ca.SX) -> ca.SX:
+        """The plant's state after each substep, one per column."""
+        return self._plant(s, u, context, noise)[0]
+
+    def terminal_cost(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        return self.problem("terminal_cost", **self.signals(s, context))
+
+    def boundaries(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        return self.problem("stops", **self.signals(s, context))
+
+    def constraints(self, s: ca.SX, u: ca.SX, following: ca.SX, context: ca.SX) -> ca.SX:
+        """The soft constraints of one step. Those on the state alone apply to where it ends."""
+        now, then = (
+            self.problem("constraints", u=u, **self.signals(state, context))
+            for state in (s, following)
+        )
+        return column(*(now[i] if mixed else then[i] for i, mixed in enumerate(self._mixed)))
+
+    def clipped(self, s: ca.SX, following: ca.SX, cost: ca.SX, context: ca.SX) -> Step:
+        """Cut a step short at a boundary (Fairbank 2014, chapter 10).
+
+        With the share `λ` of the step taken, it ends at `s + λ (f - s)` and costs `λ U + γ^λ Φ`.
+        """
+        problem = self.problem
+        if not problem.strict_stops:
+            return Step(following, cost, ca.SX(1), ca.SX(1))
+        before, after = self.boundaries(s, context), self.boundaries(following, context)
+        fraction, which = ca.SX(2), ca.SX(-1)
+        for i, strict in enumerate(problem.strict_stops):
+            beyond = ca.lt if strict else ca.le
+            crossing = self._crossing(i, s, following, context, before[i], after[i])
+            share = ca.if_else(
+                beyond(before[i], 0), 0, ca.if_else(beyond(after[i], 0), crossing, 2)
+            )
+            which = ca.if_else(share < fraction, i, which)
+            fraction = ca.if_else(share < fraction, share, fraction)
+        stops = fraction < 2
+        moved = fraction > 0  # beyond a boundary the dynamics need not even be finite
+        end = ca.if_else(moved, s + fraction * (following - s), s)
+        extras = problem("stop_costs", **self.signals(end, context))
+        final = self.terminal_cost(end, context)
+        final += sum(ca.if_else(which == i, extra, 0) for i, extra in enumerate(extras.nonzeros()))
+        decay = ca.exp(fraction * np.log(problem.discount))
+        return Step(
+            ca.if_else(stops, end, following),
+            ca.if_else(stops, ca.if_else(moved, fraction * cost, 0) + decay * final, cost),
+            ca.logic_not(stops),
+            ca.fmin(fraction, 1),
+        )
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        x: np.ndarray | None = None,
+        context: np.ndarray | None = None,
+    ) -> Episodes:
+        """Random episodes. The start states or the contexts may be given, one per column."""
+        problem = self.problem
+        if context is None:
+            context = _uniform(rng, *ranges(problem.parameters + problem.uncertain), count)
+        if x is None and problem.starts:
+            order = np.resize(rng.permutation(len(problem.starts)), count)
+            x = self._fixed_starts[:, order]
+        elif x is None:
+            x = _uniform(rng, *ranges(problem.states), count)
+            (x,) = self._start(x, context)
+        (memory,) = self._first_memory(context)
+        noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
+        return Episodes(np.vstack([x, memory]), context, noise)
+
+    def _crossing(
+        self, i: int, s: ca.SX, following: ca.SX, context: ca.SX, before: ca.SX, after: ca.SX
+    ) -> ca.SX:
+        """Where the step meets boundary `i`: by a secant, refined by false position."""
+        low, high, share = ca.SX(0), ca.SX(1), before / (before - after)
+        for _ in range(_REFINEMENTS if self._curved[i] else 0):
+            value = self.boundaries(s + share * (following - s), context)[i]
+            inside = value > 0
+            # Anderson and Björck's weight keeps one end from stalling the secant.
+            weight = 1 - value / ca.if_else(inside, before, after)
+            weight = ca.if_else(weight > 0, weight, 0.5)
+            low, high = ca.if_else(inside, share, low), ca.if_else(inside, high, share)
+            before = ca.if_else(inside, value, before * weight)
+            after = ca.if_else(inside, after * weight, value)
+            share = low + (high - low) * before / (before - after)
+        return share
+
+    @cached_property
+    def _curved(self) -> list[bool]:
+        s, _, context, _ = self.symbols()
+        values = self.boundaries(s, context).nonzeros()
+        return [not (value.is_smooth() and ca.is_linear(value, s)) for value in values]
+
+    @cached_property
+    def _mixed(self) -> list[bool]:
+        s, u, context, _ = self.symbols()
+        values = self.problem("constraints", u=u, **self.signals(s, context))
+        return [ca.depends_on(value, u) for value in values.nonzeros()]
+
+    @cached_property
+    def _fixed_starts(self) -> np.ndarray:
+        return np.array(self.problem.starts).T
+
+    @cached_property
+    def _start(self) -> Batched:
+        s, _, context, _ = self.symbols()
+        start = self.problem("start", **self.signals(s, context))
+        return Batched([s[: self.nx], context], [start])
+
+    @cached_property
+    def _first_memory(self) -> Batched:
+        context = self.symbols()[2]
+        command = self.memory.initial_command(context[: self.np, 0])
+        return Batched([context], [self.memory.first(command)])
+
+    def slope(self, s: ca.SX, u: ca.SX, context: ca.SX, noise: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
+        """The declared dynamics, cost rate and cost, with the delay and the noise applied."""
+        problem = self.problem
+        disturbance = column(*(n.std * noise[i] for i, n in enumerate(problem.noises)))
+        signals = self.signals(s, context) | {"noise": disturbance}
+        acting = self.memory.command(s[self.nx :, 0], problem.delay) if problem.delay else u
+        rate, cost = (problem(name, u=u, **signals) for name in ("cost_rate", "cost"))
+        return problem("dynamics", u=acting, **signals), rate, cost
+
+    @cached_property
+    def _plant(self) -> ca.Function:
+        problem = self.problem
+        s, u, context, noise = self.symbols()
+        dynamics, rate, cost = self.slope(s, u, context, noise)
+        continuous = [state.continuous for state in problem.states]
+        moving = column(*(dynamics[i] if flag else 0 for i, flag in enumerate(continuous)), rate)
+        slope = ca.Function("slope", [s, u, context, noise], [moving])
+
+        def field(z: ca.SX) -> ca.SX:
+            return slope(column(z[:-1], s[self.nx :, 0]), u, context, noise)
+
+        h, z, path = problem.dt / problem.substeps, column(s[: self.nx], cost), []
+        for _ in range(problem.substeps):
+            k1 = field(z)
+            if problem.integrator == "euler":
+                z = z + h * k1
+            else:
+                k2 = field(z + h / 2 * k1)
+                k3 = field(z + h / 2 * k2)
+                z = z + h / 6 * (k1 + 2 * (k2 + k3) + field(z + h * k3))
+            path.append(z[:-1])
+        path[-1] = column(*(z[i] if flag else dynamics[i] for i, flag in enumerate(continuous)))
+        return ca.Function("plant", [s, u, context, noise], [ca.horzcat(*path), z[-1]])
+
+
+def _uniform(rng: np.random.Generator, low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
+    return low[:, None] + (high - low)[:, None] * rng.random((len(low), count))

@@ -1,0 +1,44 @@
+"""What a network sees: the state, memory, parameters and the user's features, scaled to ±1."""
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.compiler.trace import Trace
+from vglgen.model.scales import Scales, middle_and_spread
+from vglgen.model.system import System
+
+
+class Features:
+    def __init__(self, system: System, scales: Scales) -> None:
+        problem = system.problem
+        s, _, context, _ = system.symbols()
+        p = context[: system.np, 0]
+        rows = []
+        for i in range(system.ns):
+            period = problem.states[i].period if i < system.nx else None
+            if period:
+                rows += [turn(s[i] * (2 * math.pi / period)) for turn in (ca.sin, ca.cos)]
+            else:
+                rows.append(_scaled(s[i], scales.middle[i], scales.spread[i]))
+        for i, parameter in enumerate(problem.parameters):
+            low, high = parameter.low, parameter.high
+            rows += [_scaled(p[i], (low + high) / 2, (high - low) / 2)] if high > low else []
+        extras = problem("features", **system.signals(s, context))
+        (samples,) = Batched([s, context], [extras])(scales.states, scales.contexts)
+        middles, spreads = middle_and_spread(np.nan_to_num(samples))
+        spreads = np.where(spreads > 0, spreads, np.ptp(samples, axis=1) / 2)
+        for extra, middle, spread in zip(extras.nonzeros(), middles, spreads, strict=True):
+            rows.append(_scaled(extra, middle, spread or abs(middle) or 1.0))
+        self.size = len(rows)
+        self._function = ca.Function("features", [s, p], [column(*rows)])
+
+    def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
+        return trace.label("feature", self._function(seen, p), "The network's inputs, of order 1")
+
+
+def _scaled(value: ca.SX, middle: float, spread: float) -> ca.SX:
+    return (value - float(middle)) * float(1 / spread)

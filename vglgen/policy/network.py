@@ -1,0 +1,50 @@
+"""Fully connected networks over one flat vector of weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.graph import Dense
+from vglgen.compiler.trace import Trace
+
+ACTIVATIONS: dict[str, Callable[[ca.SX], ca.SX]] = {"tanh": ca.tanh}
+
+
+@dataclass(frozen=True)
+class Network:
+    """Hidden layers with one activation, then a linear layer. Its weights start at `offset`."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    activation: str = "tanh"
+    offset: int = 0
+
+    @cached_property
+    def layers(self) -> tuple[Dense, ...]:
+        layers: list[Dense] = []
+        for inputs, outputs in pairwise((self.inputs, *self.hidden, self.outputs)):
+            layers.append(Dense(layers[-1].end if layers else self.offset, inputs, outputs))
+        return tuple(layers)
+
+    @property
+    def end(self) -> int:
+        return self.layers[-1].end
+
+    def initial_weights(self, rng: np.random.Generator, last_gain: float = 0.0) -> np.ndarray:
+        """Random hidden layers. By default the last layer, and so the output, starts at zero."""
+        parts = []
+        for layer in self.layers:
+            gain = last_gain if layer is self.layers[-1] else 1.0
+            parts.append(rng.normal(0, gain / np.sqrt(layer.inputs), layer.inputs * layer.outputs))
+            parts.append(rng.normal(0, 0.3 * gain, layer.outputs))
+        return np.concatenate(parts)
+
+    def __call__(self, trace: Trace, x: ca.SX) -> ca.SX:
+        for layer in self.layers[:-1]:
+            x = trace.each(ACTIVATIONS[self.activation], trace.dense(layer, x))
+        return trace.dense(self.layers[-1], x)

@@ -11,7 +11,12 @@ import numpy as np
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.trace import Trace
 
-ACTIVATIONS: dict[str, Callable[[ca.SX], ca.SX]] = {"tanh": ca.tanh}
+ACTIVATIONS: dict[str, Callable[[ca.SX], ca.SX]] = {
+    "tanh": ca.tanh,
+    "logistic": lambda x: 0.5 + 0.5 * ca.tanh(0.5 * x),
+    "relu": lambda x: ca.fmax(0, x),
+    "softsign": lambda x: x / (1 + ca.fabs(x)),
+}
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def literal_step(law):
     x, u, w = ca.SX.sym("x", 3), ca.SX.sym("u", 2), ca.SX.sym("w", len(weights))
     w1, b1, w2, b2 = ca.vertsplit(w, np.cumsum([0, 3 * HIDDEN, HIDDEN, 3 * HIDDEN, 3]).tolist())
     hidden = ca.tanh(w1.reshape((3, HIDDEN)).T @ ((x - scales.middle) / scales.spread) + b1)
-    critic = (w2.reshape((HIDDEN, 3)).T @ hidden + b2) * policy.critic_scale
+    critic = (w2.reshape((HIDDEN, 3)).T @ hidden + b2) * policy.critic.scale
 
     f, cost = dynamics(x, u), step_cost(x, u, law)
     effect = ca.jacobian(f, u)

@@ -1,13 +1,17 @@
-"""The thesis's greedy policies on a vector critic (Fairbank 2014, section 5.2).
+"""The thesis's greedy policies (Fairbank 2014, section 5.2).
 
-`G(x)` stands for the gradient of the cost-to-go at the next step. With `Qu = Uu + γ BᵀG`, taken
-at the middle of the control's range, and `H` the cost's curvature there:
+With `Qu = Uu + γ BᵀG`, taken at the middle of the control's range, and `H` the cost's curvature:
 
-    bounded control     u = middle - half tanh(Qu / (H half))        sigmoidal, (5.19)
-    otherwise           u = middle - Qu / H                          quadratic, (5.20)
+    bang-bang                u = middle - half sign(Qu)                    (5.6)
+    continuous, sigmoidal    u = middle - half tanh(Qu / (H half))         (5.11), (5.19)
+    quadratic                u = middle - H⁻¹ Qu                           (5.20)
 
-Where the cost holds the thesis's entropy term, the first is its exact minimiser. Where the cost
-has too little curvature, `H` is raised, as an action cost that the reported cost never includes.
+The first two laws read `G(x)` as the gradient of the cost-to-go at `x`. The last two are shifted:
+there `G(x)` stands for the gradient at the next step. A control without two bounds always takes
+the quadratic form.
+
+Where the cost holds the thesis's entropy term, the sigmoid is its exact minimiser. Where the cost
+has no curvature, `H` is raised, as an action cost that the reported cost never includes.
 """
 
 from typing import NamedTuple
@@ -20,8 +24,11 @@ from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.model.scales import Scales
 from vglgen.model.system import System
-from vglgen.policy.features import Features
-from vglgen.policy.network import Network
+from vglgen.policy.critics import Critic, VectorCritic
+from vglgen.policy.network import Shape
+
+LAWS = ("bang-bang", "continuous", "sigmoidal", "quadratic")
+SHIFTED = ("sigmoidal", "quadratic")
 
 
 class Choice(NamedTuple):
@@ -29,56 +36,81 @@ class Choice(NamedTuple):
 
     wanted: ca.SX
     effect: ca.SX  # B
-    compliance: ca.SX  # the diagonal of H⁻¹ at the command, which is -∂u/∂Qu
+    compliance: ca.SX  # the matrix H⁻¹ at the command, which is -∂u/∂Qu
 
 
-class GreedyPolicy:
-    def __init__(self, system: System, scales: Scales, hidden: tuple[int, ...]) -> None:
-        self.system = system
-        self.features = Features(system, scales)
-        self.network = Network(self.features.size, hidden, system.ns)
+class GreedyLaw:
+    """From a critic's gradient to a command. `softness` multiplies a curvature that was raised."""
+
+    def __init__(
+        self, system: System, scales: Scales, name: str = "sigmoidal", softness: float = 1.0
+    ) -> None:
+        self.system, self.name, self.shifted = system, name, name in SHIFTED
         self.middle, self.half = scales.command_middle, scales.command_spread
-        self.sigmoidal = np.isfinite(system.actuators.high - system.actuators.low)
+        bounded = np.isfinite(system.actuators.high - system.actuators.low)
+        self.squashed = np.flatnonzero(bounded & (name != "quadratic")).tolist()
 
         s, u, context, _ = system.symbols()
         following, cost = system.advance(
             s, u, *system.nominal(context[: system.np, 0]), windup=True
         )
         curvature, slope = ca.hessian(cost, u)
-        values = Batched([s, u, context], [slope, ca.diag(curvature), ca.jacobian(following, u)])(
+        values = Batched([s, u, context], [slope, curvature, ca.jacobian(following, u)])(
             scales.states, self.middle, scales.contexts
         )
         slopes, curvatures, effects = (np.nan_to_num(v, posinf=0, neginf=0) for v in values)
-        own = np.median(curvatures, axis=1)
+        own = np.median(curvatures[:: system.nu + 1], axis=1)
         raised = (
             np.maximum(np.median(abs(slopes), axis=1), scales.step_cost / self.half) / self.half
         )
-        self.curvature = np.where(own > 0, own, raised)
+        self.curvature = np.where(own > 0, own, softness * raised)
+        # The quadratic law takes the whole of `R(x)`, if that is positive definite.
+        matrices = curvatures.T.reshape(-1, system.nu, system.nu) * np.outer(self.half, self.half)
+        spectra = np.linalg.eigvalsh(matrices)
+        self.whole = name == "quadratic" and (spectra[:, 0] > 1e-6 * abs(spectra[:, -1])).all()
 
-        # An output of order 1 then moves the commands across their ranges.
+        # A critic of this worth moves the commands across their ranges with outputs of order 1.
         reach = np.sqrt(np.mean(effects**2, axis=1)).reshape(system.nu, system.ns) / scales.spread
         reach = np.linalg.norm(reach, axis=1)
         worth = (self.curvature * self.half)[reach > 0] / reach[reach > 0]
-        self.critic_scale = (np.exp(np.log(worth).mean()) if worth.size else 1.0) / scales.spread
+        self.worth = float(np.exp(np.log(worth).mean())) if worth.size else 1.0
+        self.typical_omega = float(np.sum(reach**2 / self.curvature))  # of states scaled to ±1
 
-    def critic(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        output = self.network(trace, self.features(trace, seen, p))
-        return trace.label("critic", output * self.critic_scale, "The critic: cost-to-go gradient")
-
-    def choose(self, trace: Trace, seen: ca.SX, p: ca.SX, critic: ca.SX) -> Choice:
+    def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX, gradient: ca.SX) -> Choice:
         system = self.system
         # A node of its own lets the model be differentiated with respect to this constant.
         middle = trace.label("middle", column(self.middle))
         following, cost = system.advance(seen, middle, *system.nominal(p), windup=True)
-        effect = trace.jacobian(following, middle)
-        slope = trace.gradient(cost, middle) + system.problem.discount * effect.T @ critic
-        step = trace.label("step", -slope / self.curvature, "The greedy step")
-        wanted, compliance = self.middle + step, column(1 / self.curvature)
-        for i in np.flatnonzero(self.sigmoidal).tolist():
-            squashed = ca.tanh(step[i] / self.half[i])
+        effect, own_slope = trace.jacobian(following, middle), trace.gradient(cost, middle)
+        slope = own_slope + system.problem.discount * effect.T @ gradient
+        compliance = ca.diag(column(1 / self.curvature))
+        if self.whole:
+            compliance = ca.inv(trace.jacobian(own_slope, middle))
+        step = trace.label("step", -compliance @ slope, "The greedy step")
+        wanted = self.middle + step
+        for i in self.squashed:
+            squashed = (ca.sign if self.name == "bang-bang" else ca.tanh)(step[i] / self.half[i])
             wanted[i] = self.middle[i] + self.half[i] * squashed
-            compliance[i] *= 1 - squashed**2
+            compliance[i, i] *= 1 - squashed**2
         return Choice(wanted, effect, compliance)
 
+
+class Greedy:
+    """The policy that applies a law to a critic."""
+
+    def __init__(self, law: GreedyLaw, critic: Critic) -> None:
+        self.law, self.critic, self.network = law, critic, critic.network
+
+    def choose(self, trace: Trace, seen: ca.SX, p: ca.SX) -> Choice:
+        return self.law(trace, seen, p, self.critic.gradient(trace, seen, p))
+
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        return self.choose(trace, seen, p, self.critic(trace, seen, p)).wanted
+        return self.choose(trace, seen, p).wanted
+
+
+class GreedyPolicy(Greedy):
+    """The usual one: the discrete-time sigmoidal law on a vector critic."""
+
+    def __init__(self, system: System, scales: Scales, hidden: tuple[int, ...]) -> None:
+        law = GreedyLaw(system, scales)
+        super().__init__(law, VectorCritic(system, scales, Shape(hidden), law.worth))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import casadi as ca
 import numpy as np
@@ -21,19 +20,25 @@ ACTIVATIONS: dict[str, Callable[[ca.SX], ca.SX]] = {
 
 @dataclass(frozen=True)
 class Network:
-    """Hidden layers with one activation, then a linear layer. Its weights start at `offset`."""
+    """Hidden layers with one activation, then a linear layer. Its weights start at `offset`.
+
+    With `shortcuts`, each layer reads the inputs and every layer before it.
+    """
 
     inputs: int
     hidden: tuple[int, ...]
     outputs: int
     activation: str = "tanh"
     offset: int = 0
+    shortcuts: bool = False
 
     @cached_property
     def layers(self) -> tuple[Dense, ...]:
         layers: list[Dense] = []
-        for inputs, outputs in pairwise((self.inputs, *self.hidden, self.outputs)):
+        inputs = self.inputs
+        for outputs in (*self.hidden, self.outputs):
             layers.append(Dense(layers[-1].end if layers else self.offset, inputs, outputs))
+            inputs = inputs + outputs if self.shortcuts else outputs
         return tuple(layers)
 
     @property
@@ -51,5 +56,18 @@ class Network:
 
     def __call__(self, trace: Trace, x: ca.SX) -> ca.SX:
         for layer in self.layers[:-1]:
-            x = trace.each(ACTIVATIONS[self.activation], trace.dense(layer, x))
+            units = trace.each(ACTIVATIONS[self.activation], trace.dense(layer, x))
+            x = ca.vertcat(x, units) if self.shortcuts else units
         return trace.dense(self.layers[-1], x)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A network's inner form, before its inputs and outputs are known."""
+
+    hidden: tuple[int, ...]
+    activation: str = "tanh"
+    shortcuts: bool = False
+
+    def network(self, inputs: int, outputs: int, offset: int = 0) -> Network:
+        return Network(inputs, self.hidden, outputs, self.activation, offset, self.shortcuts)

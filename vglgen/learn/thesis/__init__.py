@@ -1,32 +1,155 @@
-"""VGLΩ(1) and BPTT as the thesis gives them: a vector critic, and its closed-form greedy policy."""
+"""The methods of Fairbank (2014): value-gradient learning, and those that it is compared with.
+
+options.py     each method as a choice of parts      assembly.py    options into a `Rule`
+targets.py     the λ-return and its gradient         updates.py     targets into batch updates
+online.py      targets into on-line updates          gradients.py   BPTT and VGLΩ(1) in one sweep
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 
 from vglgen.compiler.kernel import Kernel
-from vglgen.learn.descent import descend
-from vglgen.learn.optimisers import optimiser_named
+from vglgen.compiler.scan import Scan
+from vglgen.errors import CheckFailed, InputError
+from vglgen.learn.descent import Sweep, descend
+from vglgen.learn.optimisers import Apart, GradientDescent, OnlineAdam, Optimiser, optimiser_named
 from vglgen.learn.session import Judge, Session
 from vglgen.learn.thesis import gradients
-from vglgen.policy.greedy import GreedyPolicy
-from vglgen.simulate.rollout import run
+from vglgen.learn.thesis.assembly import assemble
+from vglgen.learn.thesis.online import Online
+from vglgen.learn.thesis.options import METHODS, Options, chosen_options, is_exact
+from vglgen.learn.thesis.rule import Rule
+from vglgen.learn.thesis.unclipped import Unclipped
+from vglgen.learn.thesis.updates import batch_update
+from vglgen.learn.warm_start import starting_weights
+from vglgen.model.system import Episodes, System
+from vglgen.policy.greedy import Greedy
+from vglgen.simulate.rollout import Fence, run
+
+__all__ = ["Options", "learn"]
+
+_LARGEST_WEIGHT = 1e6  # inputs and outputs are of order 1
+_LARGEST_TRACES = 2**24
+_SPARE_NOISE = 2**18
+_REMEDY = "Lower --critic-rate or --actor-rate, raise --lambda, or use --method vgl-omega or auto."
 
 
 def learn(session: Session) -> None:
-    system, settings = session.system, session.settings
-    policy = GreedyPolicy(system, session.scales, settings.hidden or (16, 16))
-    layers, fence = policy.network.layers, session.scales.fence
-    optimiser = optimiser_named(settings.optimiser or "adam", layers)
-    if settings.method == "bptt":
-        scan = gradients.bptt(system, policy, layers, fence)
+    settings, method = session.settings, session.settings.method
+    options = chosen_options(method, settings.own)
+    system = session.system if options.clipping else Unclipped(session.system.problem)
+    rule = assemble(system, session.scales, method, options, settings.hidden or (16, 16))
+    title = METHODS[method].title.format(options.lambda_)
+    session.recipe.append(_described(title, options, rule))
+
+    batch = settings.batch or (16 if options.online else 64)
+    optimiser = _optimiser(settings.optimiser or "adam", method, options, rule)
+    if options.online:
+        sweep = _online_sweep(session, system, rule, optimiser, batch)
+        optimiser = GradientDescent((), rate=1)
     else:
-        scan = gradients.vgl_omega(system, policy, fence)
-    kernel = Kernel(scan, threads=settings.threads)
-    session.recipe.append(f"vector critic with {policy.network.hidden} hidden units")
-    descend(
-        session,
-        settings.method,
-        lambda episodes, weights, _: run(kernel, episodes, weights),
-        Judge(session, policy),
-        policy.network.initial_weights(session.rng),
-        optimiser,
-        settings.iterations or 3000,
-        settings.batch or 64,
+        scan = batch_scan(system, method, options, rule, session.scales.fence)
+        sweep = _batch_sweep(session, Kernel(scan, threads=settings.threads), rule, batch)
+
+    def guarded(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
+        if not abs(weights).max() < _LARGEST_WEIGHT:
+            raise CheckFailed(f"{title} diverged: its weights grew without bound. {_REMEDY}")
+        return sweep(episodes, weights, progress)
+
+    judge = Judge(session, rule.policy)
+    fresh = np.concatenate([network.initial_weights(session.rng) for network in rule.networks])
+    weights = starting_weights(settings, judge.policy, fresh)
+    iterations = settings.iterations or (300 if options.online else 3000)
+    descend(session, method, guarded, judge, weights, optimiser, iterations, batch)
+    _review(session, title)
+
+
+def batch_scan(
+    system: System, method: str, options: Options, rule: Rule, fence: Fence = None
+) -> Scan:
+    if method == "bptt":
+        return gradients.bptt(system, rule.policy, rule.policy.network.layers, fence)
+    if is_exact(method, options) and isinstance(rule.policy, Greedy):
+        return gradients.vgl_omega(system, rule.policy, fence)
+    return batch_update(system, rule, fence)
+
+
+def _optimiser(name: str, method: str, options: Options, rule: Rule) -> Optimiser:
+    if options.online and name in ("rprop", "cg"):
+        raise InputError(f"--optimiser {name} needs whole batches. Use adam or sgd with --online.")
+    rates = [options.critic_rate, options.actor_rate]
+    if name == "adam" and not is_exact(method, options):
+        # The critic has to keep up with the policy that it describes.
+        scale = 0.2 if options.online else 1
+        rates = [rates[0] or 0.01 * scale, rates[1] or 0.001 * scale]
+    make: Callable[..., Optimiser] = partial(optimiser_named, name)
+    make = OnlineAdam if options.online and name == "adam" else make
+    pairs = zip(rule.networks, rates, strict=False)
+    parts = [(make(network.layers, rate), network.end) for network, rate in pairs]
+    return Apart(parts) if len(parts) > 1 else parts[0][0]
+
+
+class _Noise:
+    """Exploration noise, cut at random from one pool. Fresh draws would outlast the kernel."""
+
+    def __init__(self, session: Session, rule: Rule, batch: int) -> None:
+        self.rng, self.shape = (
+            session.rng,
+            (session.system.problem.horizon, session.system.nu, batch),
+        )
+        self.size = math.prod(self.shape) if rule.exploration is not None else 0
+        self.pool = self.rng.standard_normal(self.size and self.size + _SPARE_NOISE, np.float32)
+
+    def __call__(self) -> dict[str, np.ndarray]:
+        if not self.size:
+            return {}
+        first = int(self.rng.random() * _SPARE_NOISE)
+        return {"exploration": self.pool[first : first + self.size].reshape(self.shape)}
+
+
+def _batch_sweep(session: Session, kernel: Kernel, rule: Rule, batch: int) -> Sweep:
+    noise = _Noise(session, rule, batch)
+    return lambda episodes, weights, _: run(kernel, episodes, weights, **noise())
+
+
+def _online_sweep(
+    session: Session, system: System, rule: Rule, optimiser: Optimiser, batch: int
+) -> Sweep:
+    """Learns along a batch of episodes, and gives the whole change as one step to descend."""
+    online, noise = Online(system, rule, session.scales.fence), _Noise(session, rule, batch)
+    if batch * rule.critic.network.end * online.size > _LARGEST_TRACES:
+        raise InputError("The eligibility traces are too large. Lower --batch or --hidden.")
+
+    def sweep(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            learned, steps = online(episodes, weights, optimiser, progress, **noise())
+        change = np.nan_to_num(weights - learned, nan=2 * _LARGEST_WEIGHT)
+        return {"gradients": change[None], "steps": np.array(steps)}
+
+    return sweep
+
+
+def _described(title: str, options: Options, rule: Rule) -> str:
+    policy = "an action network" if options.policy == "network" else f"the {options.policy} law"
+    critic = (
+        "" if title == "BPTT" and options.policy == "network" else f"a {options.critic} critic, "
     )
+    manner = ", on-line" * options.online + ", unclipped" * (not options.clipping)
+    return f"{title} with {critic}{policy} and {rule.critic.network.hidden} hidden units{manner}"
+
+
+def _review(session: Session, title: str) -> None:
+    """The best weights are kept, which must not hide that learning went the wrong way."""
+    first, *later = (cost for _, cost in session.curve)
+    best, last = min(later), later[-1]
+    if not best < first:
+        if not last <= first + abs(first) / 2:
+            raise CheckFailed(
+                f"{title} diverged: the cost rose from {first:.4g} to {last:.4g}. {_REMEDY}"
+            )
+        session.recipe.append("it never improved on its first weights")
+    elif not last <= best + abs(best) / 2:
+        session.recipe.append(f"unsteady: its last weights cost {last:.4g}, so the best are kept")

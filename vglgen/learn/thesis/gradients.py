@@ -15,7 +15,7 @@ from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.model.system import System
 from vglgen.policy.base import Policy
-from vglgen.policy.greedy import GreedyPolicy
+from vglgen.policy.greedy import Greedy
 from vglgen.simulate.rollout import Fence, Rollout
 
 
@@ -28,12 +28,12 @@ def bptt(system: System, policy: Policy, layers: Collection[Dense], fence: Fence
     return scan
 
 
-def vgl_omega(system: System, policy: GreedyPolicy, fence: Fence = None) -> Scan:
+def vgl_omega(system: System, policy: Greedy, fence: Fence = None) -> Scan:
     scan, traced = Scan(), []
 
     def held_critic(trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        critic = policy.critic(trace, seen, p)
-        traced.append((critic, policy.choose(trace, seen, p, trace.detach(critic))))
+        critic = policy.critic.gradient(trace, seen, p)
+        traced.append((critic, policy.law(trace, seen, p, trace.detach(critic))))
         return traced[0][1].wanted
 
     rollout = Rollout(scan, system, held_critic, fence)
@@ -41,7 +41,7 @@ def vgl_omega(system: System, policy: GreedyPolicy, fence: Fence = None) -> Scan
     costate = scan.carry(scan.gradient(rollout.terminal_cost, rollout.state), backward=True)
     outputs, seeds = column(rollout.following, rollout.cost), column(costate, 1)
     q_u = scan.gradient(outputs, rollout.wanted, seeds)
-    error = -system.problem.discount * choice.effect @ (choice.compliance * q_u)
+    error = -system.problem.discount * choice.effect @ (choice.compliance @ q_u)
     outputs, seeds = column(outputs, critic), column(seeds, error)
     scan.advance(costate, scan.gradient(outputs, rollout.state, seeds, policy.network.layers))
     return scan

@@ -6,6 +6,7 @@ Each takes its name from `OPERATIONS`. Their measured error bounds are in docs/c
 import math
 from fractions import Fraction
 from math import factorial, inf, nan, pi
+from typing import Any
 
 import numpy as np
 
@@ -206,11 +207,11 @@ def tanh(x: Number) -> Number:
     if x.format.name == "double":
         grown = (2 * abs(x)).clip(0, 40).call("expm1")
         return (grown / (grown + 2)).call("copysign", x)
-    # Networks spend their time here, so float has a minimax rational fit of its own on ±8.7.
-    x = x.clip(-8.7, 8.7)
+    # Networks spend their time here, so float has a minimax rational fit of its own.
+    # Up to ±8.1 no float takes it beyond ±1, whether or not multiplications are fused.
     above = (x * x).polynomial([1, 0.134032151, 3.52193867e-3, 2.10437609e-5, 1.39620813e-8])
     below = (x * x).polynomial([1, 0.467365397, 2.59772253e-2, 3.32875688e-4, 8.0238943e-7])
-    return (x * above / below).clip(-1, 1)
+    return (x * x > 8.1**2).pick(x.apply("copysign", 1, x), x * above / below)
 
 
 def _half_exp(x: Number) -> Number:
@@ -254,7 +255,7 @@ def _erf_near_zero(x: Number) -> Number:
 def _scaled_erfc(a: Number) -> Number:
     """`exp(a²) erfc(a)` from 1 to 6, interpolated at Chebyshev points in `1 / (a + 1)`."""
 
-    def exact(t: np.ndarray) -> np.ndarray:
+    def exact(t: Any) -> Any:
         return np.array([math.exp(v * v) * math.erfc(v) for v in 5.6 / (t + 1.8) - 1])
 
     series = np.polynomial.chebyshev.chebinterpolate(exact, a.format.pick(7, 15))

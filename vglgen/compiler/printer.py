@@ -1,8 +1,8 @@
 """Graphs as C statements: scalar C99 for controllers, or one row per lane for kernels."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Printer:
     helpers: dict[str, Helper] = field(default_factory=dict)
     tables: dict[tuple[float, ...], str] = field(default_factory=dict)
     used: Counter[str] = field(default_factory=Counter)
+    looped: set[str] = field(default_factory=set)  # the operations inside loops
 
     def block(
         self,
@@ -42,12 +43,14 @@ class Printer:
         assignments: Sequence[tuple[str, int]],
         given: Mapping[int, str],
         places: Mapping[int, str] | None = None,
+        taken: Iterable[str] = (),
     ) -> list[str]:
         """Statements that compute nodes and then fill each one into its `{}`.
 
         `given` holds the C for nodes computed elsewhere. Nodes in `places` are stored there.
+        No variable gets a name in `taken`.
         """
-        return _Block(self, graph, given, places or {}).print(assignments)
+        return _Block(self, graph, given, places or {}, set(taken)).print(assignments)
 
     def type(self, kind: Kind) -> str:
         if self.vector:
@@ -107,22 +110,31 @@ def _grouped(text: str) -> str:
 
 class _Block:
     def __init__(
-        self, printer: Printer, graph: Graph, given: Mapping[int, str], places: Mapping[int, str]
+        self,
+        printer: Printer,
+        graph: Graph,
+        given: Mapping[int, str],
+        places: Mapping[int, str],
+        taken: set[str],
     ) -> None:
         self.printer, self.graph, self.places = printer, graph, places
-        self.given = given
+        self.given, self.taken = given, taken
         self.text = dict(given)
         self.lines: list[str] = []
         self.uses: Counter[int] = Counter()
         self.names: Counter[str] = Counter()
         self.stage, self.stage_start = "", 0
+        self.labelled: set[int] = set()
+        self.spare: dict[int, list[str]] = defaultdict(list)  # arrays that are done with, by size
 
     def print(self, assignments: Sequence[tuple[str, int]]) -> list[str]:
         roots = [*(node for _, node in assignments), *self.places]
         order = [i for i in self.graph.ancestors(roots, stop=self.given) if i not in self.given]
         self.uses.update(roots)
         for index in order:
-            self.uses.update(self.graph.nodes[index].args)
+            op, args, data = self.graph.nodes[index]
+            self.uses.update(args)
+            self.labelled.update(args if op == "label" and data.name else ())
         for index in order:
             if self.graph.nodes[index].op in ARRAY_OPERATIONS:
                 self._array(index)
@@ -163,11 +175,12 @@ class _Block:
     def _scalar(self, index: int) -> None:
         op, _, data = self.graph.nodes[index]
         text = self._expression(index)
-        short = self.uses[index] == 1 and len(text) <= _LONGEST_INLINED
+        longest = _LONGEST_INLINED * (2 if index in self.labelled else 1)
+        short = self.uses[index] == 1 and len(text) <= longest
         if index in self.places:
             self.text[index] = self.places[index]
             self.lines.append(f"{self.places[index]} = {text};")
-        elif op in ("const", "word", "item") or (short and op != "label"):
+        elif op in ("const", "word", "item") or (short and not (op == "label" and data.name)):
             self.text[index] = text
         else:
             name = self.text[index] = self._name(data.name if op == "label" else "")
@@ -178,29 +191,48 @@ class _Block:
     def _array(self, index: int) -> None:
         printer, size = self.printer, self.graph.size(index)
         op, args, data = self.graph.nodes[index]
-        name = self.text[index] = self.places.get(index) or self._name("", letter="a")
-        if index not in self.places:
-            self.lines.append(f"{printer.type('real')} {name}[{size}];")
+        if op == "each":  # an element is read before it is written, so a loop may work in place
+            self._release(args)
+        name = self.text[index] = self.places.get(index) or self._storage(size)
         if op == "pack":
             self.lines += [f"{name}[{i}] = {self._as('real', a)};" for i, a in enumerate(args)]
         elif op == "dense":
             self.lines.append(printer.dense(data, self.text[args[0]], name))
+            self._release(args)
         else:
             graph = Graph()
             inputs = {key: graph.input(key, 1) for key, _ in data.inputs}
             ((result,),) = graph.inline(data, inputs).values()
             given = {n: f"{self.text[a]}[i]" for (n,), a in zip(inputs.values(), args, strict=True)}
-            inner = _Block(printer, graph, given, {})
+            inner = _Block(printer, graph, given, {}, self.taken)
             inner.names = self.names
+            printer.looped.update(node.op for node in data.nodes)
             body = inner.print([(f"{name}[i] = {{}};", result)])
             self.lines += [f"for (int i = 0; i < {size}; i++) {{", *(f"    {b}" for b in body), "}"]
+            self._close_stage("" if printer.vector else "Hidden layers")
+
+    def _storage(self, size: int) -> str:
+        if self.spare[size]:
+            return self.spare[size].pop()
+        name = self._name("", letter="a")
+        self.lines.append(f"{self.printer.type('real')} {name}[{size}];")
+        return name
+
+    def _release(self, arrays: Sequence[int]) -> None:
+        """Controllers reuse an array after its last product or loop, to keep their stack small."""
+        for array in () if self.printer.vector else arrays:
+            self.uses[array] -= 1
+            if not self.uses[array]:
+                self.spare[self.graph.size(array)].append(self.text[array])
 
     def _name(self, wanted: str, letter: str = "t") -> str:
-        self.names[wanted or letter] += 1
-        count = self.names[wanted or letter]
-        if wanted:
-            return wanted if count == 1 else f"{wanted}_{count}"
-        return f"{letter}{count}"
+        name = wanted
+        while not name or name in self.taken:
+            self.names[wanted or letter] += 1
+            count = self.names[wanted or letter]
+            name = f"{wanted}_{count + 1}" if wanted else f"{letter}{count}"
+        self.taken.add(name)
+        return name
 
     def _close_stage(self, stage: str) -> None:
         """Put a stage's title above the statements printed since the previous label."""

@@ -17,8 +17,8 @@ import ziglang
 from vglgen.errors import CheckFailed, InputError
 from vglgen.files import write_atomically
 
-_LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
-_LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
+LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
+LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
 
 
 def cache_folder() -> Path:
@@ -33,9 +33,15 @@ def host_compiler() -> tuple[str, ...]:
     return tuple(shlex.split(os.environ.get("VGLGEN_CC", ""))) or bundled_compiler()
 
 
-def run_compiler(command: Sequence[str], folder: Path) -> str:
-    """Run a compiler in a scratch folder, and return what it prints."""
-    scratch = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "zig"))
+def run_compiler(command: Sequence[str], folder: Path, kept: Path | None = None) -> str:
+    """Run a compiler in a scratch folder, and return what it prints.
+
+    The run-time libraries that the bundled compiler builds go to `kept`, if that is given.
+    """
+    scratch = {
+        "ZIG_GLOBAL_CACHE_DIR": str((kept or folder / "zig").absolute()),
+        "ZIG_LOCAL_CACHE_DIR": str(folder / "zig"),
+    }
     try:
         done = subprocess.run(
             command, cwd=folder, env=os.environ | scratch, capture_output=True, errors="replace"
@@ -43,7 +49,7 @@ def run_compiler(command: Sequence[str], folder: Path) -> str:
     except OSError as error:
         raise InputError(
             f"Cannot run the C compiler {command[0]}: {error.strerror}. "
-            "Set VGLGEN_CC to a working one, or unset it to use the bundled compiler."
+            "Name a working one in VGLGEN_CC or --compiler, or neither for the bundled one."
         ) from error
     if done.returncode:
         raise CheckFailed(f"The C does not compile:\n{done.stderr[:2000].strip()}")
@@ -64,7 +70,7 @@ def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
     Its name is a hash of all that shapes it, so a changed source is never served stale code.
     """
     compiler = host_compiler()
-    recipe = repr((sorted(sources.items()), flags, _LIBRARY_FLAGS, _identity(compiler)))
+    recipe = repr((sorted(sources.items()), flags, LIBRARY_FLAGS, _identity(compiler)))
     path = cache_folder() / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.so"
     # Each entry ends in its own checksum, which the loader ignores.
     cached = path.read_bytes() if path.is_file() else b""
@@ -73,7 +79,7 @@ def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
             for name, text in sources.items():
                 Path(folder, name).write_bytes(text)
             units = [name for name in sources if name.endswith(".c")]
-            run_compiler([*compiler, *_LIBRARY_FLAGS, *flags, *units, "-o", "lib.so"], Path(folder))
+            run_compiler([*compiler, *LIBRARY_FLAGS, *flags, *units, "-o", "lib.so"], Path(folder))
             library = Path(folder, "lib.so").read_bytes()
         write_atomically({path: library + hashlib.sha256(library).digest()})
     return path

@@ -28,11 +28,12 @@ class CompiledController:
         harness = render("harness.c.j2", name=system.problem.name, real=precision)
         self._ffi = interface(_DECLARATIONS)
         self._library = load_library({**sources, "_harness.c": harness.encode()}, FLAGS, self._ffi)
+        self.memory_bytes: int = self._library.memory_bytes()
         self.reset(1)
 
     def reset(self, count: int, applied: np.ndarray | None = None) -> None:
         self._count = count
-        self._memories = self._ffi.new("double[]", count * self._library.memory_bytes() // 8 + 1)
+        self._memories = self._ffi.new("double[]", count * self.memory_bytes // 8 + 1)
         given = self._ffi.NULL if applied is None else self._rows(applied, self.system.nu)
         self._library.reset_all(self._memories, count, given)
 

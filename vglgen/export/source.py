@@ -2,24 +2,30 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.graph import Dense
+from vglgen.compiler.graph import Dense, Graph
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.templates import render
 from vglgen.compiler.trace import Trace
 from vglgen.errors import InputError
+from vglgen.export.constants import without_constant_work
+from vglgen.export.edits import sealed
+from vglgen.export.folding import folded
 from vglgen.export.names import comment, identifiers
 from vglgen.model.actuators import Actuators
 from vglgen.model.problem import middles
 from vglgen.policy.base import thaw
 from vglgen.policy.controller import TrainedController
 from vglgen.policy.file import to_json
+
+# Sums that a product keeps in registers at once: half of what a Cortex-M or RISC-V FPU has.
+_WIDEST_TILE = 16
 
 
 class Routine(NamedTuple):
@@ -29,12 +35,38 @@ class Routine(NamedTuple):
     unused: list[str]
 
 
+class Tile(NamedTuple):
+    """Some outputs of a dense product: a line of biases, then a line of weights per input."""
+
+    name: str
+    first: int
+    lines: np.ndarray
+
+
 def controller_source(controller: TrainedController, precision: Precision) -> dict[str, str]:
+    values, writer = description(controller, precision), _Writer(controller, precision)
+    values |= {"routines": writer.routines(), "printer": writer.printer, "layers": writer.layers}
+    return {
+        f"{controller.problem.name}.{end}": sealed(render(f"controller.{end}.j2", **values))
+        for end in "hc"
+    }
+
+
+def encoded_source(controller: TrainedController, precision: Precision) -> dict[str, bytes]:
+    return {name: text.encode() for name, text in controller_source(controller, precision).items()}
+
+
+def check_precision(precision: str) -> None:
     if precision not in FORMATS:
         raise InputError(f"The precision is {precision!r}, but must be 'float' or 'double'.")
+
+
+def description(controller: TrainedController, precision: Precision) -> dict[str, Any]:
+    """What every template may say of a controller."""
+    check_precision(precision)
     writer = _Writer(controller, precision)
     problem, system = controller.problem, controller.system
-    values = {
+    return {
         "problem": problem,
         "name": problem.name,
         "NAME": problem.name.upper(),
@@ -42,16 +74,13 @@ def controller_source(controller: TrainedController, precision: Precision) -> di
         "system": system,
         "record": controller.record,
         "macros": writer.macros,
-        "routines": writer.routines(),
         "printer": writer.printer,
-        "layers": writer.layers,
         "region": writer.region(),
         "nominal": middles(problem.parameters),
         "model_hash": hashlib.sha256(to_json(problem).encode()).hexdigest()[:16],
         "weights_hash": hashlib.sha256(controller.weights.astype("<f8").data).hexdigest()[:16],
         "comment": comment,
     }
-    return {f"{problem.name}.{end}": render(f"controller.{end}.j2", **values) for end in "hc"}
 
 
 class _Writer:
@@ -59,7 +88,7 @@ class _Writer:
         self.controller, self.system = controller, controller.system
         problem = controller.problem
         self.printer = Printer(FORMATS[precision], vector=False, dense=self._dense)
-        self.layers: dict[Dense, np.ndarray] = {}
+        self.layers: dict[Dense, list[Tile]] = {}
         groups = {"x": problem.states, "u": problem.controls, "p": problem.parameters}
         self.macros = {
             key: [f"{problem.name}_{key}_{n}".upper() for n in identifiers(s.name for s in signals)]
@@ -68,7 +97,8 @@ class _Writer:
 
     def routines(self) -> dict[str, Routine]:
         system, problem = self.system, self.controller.problem
-        memory, policy = system.memory, thaw(self.controller.policy)
+        formula, self._weights = folded(self.controller.policy, self.controller.weights)
+        memory, policy = system.memory, thaw(formula)
         exact = Actuators(problem, self.printer.format.dtype)
         rated = any(rate is not None for rate in exact.rates)
 
@@ -107,19 +137,21 @@ class _Writer:
     def _routine(self, function: Callable[..., ca.SX], output: str, *inputs: str) -> Routine:
         system, trace = self.system, Trace()
         sizes = {"x": system.nx, "p": system.np, "memory": system.memory.size}
-        results = trace.nodes(
-            function(trace, *(trace.input(name, sizes.get(name, system.nu)) for name in inputs))
-        )
+        symbols = [trace.input(name, sizes.get(name, system.nu)) for name in inputs]
+        formula = trace.formula({output: function(trace, *symbols)})
+        graph = Graph()
+        arguments = {name: graph.input(name, size) for name, size in formula.inputs}
+        results = graph.inline(without_constant_work(formula, self._weights), arguments)[output]
         given = {
             node: self._element(name, i)
-            for name, nodes in trace.inputs.items()
+            for name, nodes in arguments.items()
             for i, node in enumerate(nodes)
         }
         targets = [(f"{self._element(output, i)} = {{}};", node) for i, node in enumerate(results)]
-        body = self.printer.block(trace.graph, targets, given)
-        read = set(trace.graph.ancestors(results))
-        unused = [name for name in inputs if read.isdisjoint(trace.inputs[name])]
-        return Routine(body[1:] if body[0] == "" else body, unused)
+        body = self.printer.block(graph, targets, given, taken=[*inputs, output, "i"])
+        read = set(graph.ancestors(results))
+        unused = [name for name in inputs if read.isdisjoint(arguments[name])]
+        return Routine(body[1:] if body[0] == "" and not unused else body, unused)
 
     def _element(self, array: str, index: int) -> str:
         if array in ("memory", "next"):
@@ -127,11 +159,19 @@ class _Writer:
         return f"{array}[{self.macros.get(array, self.macros['u'])[index]}]"
 
     def _dense(self, layer: Dense, x: str, y: str) -> str:
-        """Each product has a table of its own: per output, the bias and then the weights."""
-        weights = self.controller.weights
-        matrix = weights[layer.offset : layer.bias_offset].reshape(layer.outputs, layer.inputs)
-        matrix = matrix.T if layer.transposed else matrix
-        bias = weights[layer.bias_offset : layer.end] if layer.bias else np.zeros(len(matrix))
-        self.layers[layer] = np.column_stack([bias, matrix])
-        number = list(self.layers).index(layer) + 1
-        return f"vgl_dense(vgl_layer{number}, {matrix.shape[1]}, {matrix.shape[0]}, {x}, {y});"
+        if layer not in self.layers:
+            numbers = self._weights[layer.offset : layer.end]
+            matrix = numbers[: -layer.outputs].reshape(layer.outputs, layer.inputs)
+            lines = np.vstack([numbers[-layer.outputs :], matrix.T])
+            name, starts = (
+                f"vgl_matrix{len(self.layers) + 1}",
+                range(0, layer.outputs, _WIDEST_TILE),
+            )
+            self.layers[layer] = [
+                Tile(f"{name}_{i}" if len(starts) > 1 else name, i, lines[:, i : i + _WIDEST_TILE])
+                for i in starts
+            ]
+        return "\n".join(
+            f"vgl_product{lines.shape[1]}({name}, {layer.inputs}, {x}, {f'&{y}[{i}]' if i else y});"
+            for name, i, lines in self.layers[layer]
+        )

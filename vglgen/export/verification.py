@@ -10,7 +10,7 @@ from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed
 from vglgen.export.compiled import BAD_INPUT, CompiledController
 from vglgen.export.source import controller_source
-from vglgen.model.system import Episodes
+from vglgen.model.system import Episodes, System
 from vglgen.policy.controller import TrainedController
 from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories, python_controller
 
@@ -48,6 +48,17 @@ def verify_sources(
     return Verification(precision, count, int(driven.alive.sum()), error, *costs)
 
 
+def command_tolerances(system: System, commands: np.ndarray, precision: Precision) -> np.ndarray:
+    """How far rounding may move each control, given some of its commands, one per column."""
+    return _COMMAND_TOLERANCE[precision] * _spans(system, commands)
+
+
+def _spans(system: System, commands: np.ndarray) -> np.ndarray:
+    low, high = system.actuators.extent
+    span = np.where(np.isfinite(high - low), high - low, 2 * abs(commands).max(axis=1))
+    return np.where(span > 0, span, 1.0)
+
+
 def _compare_commands(
     controller: TrainedController,
     episodes: Episodes,
@@ -61,9 +72,7 @@ def _compare_commands(
     seen, commands = (array[steps, :, columns].T for array in (driven.seen, driven.commands))
     p = episodes.context[: system.np, columns]
     expected = python(seen, p)
-    low, high = system.actuators.extent
-    span = np.where(np.isfinite(high - low), high - low, 2 * abs(expected).max(axis=1))
-    span = np.where(span > 0, span, 1.0)[:, None]
+    span = _spans(system, expected)[:, None]
     errors = abs(commands - expected) / span
     # Written so that a NaN on either side is an offence.
     suspects = np.flatnonzero(~(errors <= _COMMAND_TOLERANCE[precision]).all(axis=0))
@@ -103,12 +112,17 @@ def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) 
         )
 
 
-def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
-    system = compiled.system
+def bad_inputs(system: System, episodes: Episodes) -> np.ndarray:
+    """Rows of states and parameters, each with one entry NaN, infinite or huge."""
     clean = np.r_[episodes.start[: system.nx, 0], episodes.context[: system.np, 0]]
-    probes = np.vstack(
+    return np.vstack(
         [np.where(np.eye(len(clean)), bad, clean) for bad in (np.nan, np.inf, -np.inf, 1e38, -1e38)]
     )
+
+
+def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
+    system = compiled.system
+    probes = bad_inputs(system, episodes)
     compiled.reset(len(probes))
     u, flags = compiled.step(probes[:, : system.nx], probes[:, system.nx :])
     low, high = system.actuators.extent

@@ -1,12 +1,18 @@
 """`vglgen emit-c` and `vglgen verify`."""
 
+import logging
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
-from vglgen.export.source import controller_source
+from vglgen.export.edits import backups
+from vglgen.export.extras import extra_files, extras_named, extras_present
+from vglgen.export.footprint import Footprint, footprint
+from vglgen.export.source import check_precision, encoded_source
+from vglgen.export.targets import target_named
 from vglgen.export.verification import Verification, verify_sources
 from vglgen.files import write_atomically
 from vglgen.jobs.locate import controller_path
@@ -20,18 +26,41 @@ class Emitted(Verification):
 
     file: Path
     sources: tuple[Path, ...]
+    footprint: Footprint | None = None
+    extras: tuple[Path, ...] = ()
+    backups: tuple[Path, ...] = ()  # of files that someone had edited
 
 
-def emit_c(file: str | Path | None = None, precision: Precision = "float") -> Emitted:
-    """Write `<name>.c` and `<name>.h` beside a controller file, if they pass verification."""
+def emit_c(
+    file: str | Path | None = None,
+    precision: Precision = "float",
+    extras: str | Sequence[str] = (),
+    target: str | None = None,
+) -> Emitted:
+    """Write `<name>.c` and `<name>.h` beside a controller file, if they pass verification.
+
+    `extras` may list selftest, example, cmake, arduino and fmu. With a `target`, such as
+    "cortex-m4", the C is also run and measured on that emulated core.
+    """
+    check_options(precision, extras, target)
     path = controller_path(file)
-    files, emitted = checked_sources(load(path), path, precision)
+    files, emitted = checked_sources(load(path), path, precision, extras, target)
     write_atomically(files)
     return emitted
 
 
-def verify(file: str | Path | None = None) -> Emitted:
-    """Check the C that lies beside a controller file now."""
+def verify(
+    file: str | Path | None = None, target: str | None = None, compiler: str | None = None
+) -> Emitted:
+    """Check the C that lies beside a controller file now, also on a `target` if one is named.
+
+    `compiler` is a cross-compiler with its flags for the target, in place of the bundled one.
+    """
+    check_options(target=target)
+    if compiler is not None and target is None:
+        raise InputError(
+            "--compiler is for a --target. For this machine's compiler, set VGLGEN_CC."
+        )
     path = controller_path(file)
     controller = load(path)
     paths = tuple(path.with_name(f"{controller.problem.name}.{end}") for end in "hc")
@@ -40,16 +69,61 @@ def verify(file: str | Path | None = None) -> Emitted:
             raise InputError(f"There is no {source} to verify. Run 'vglgen emit-c {path}' first.")
     sources = {source.name: source.read_bytes() for source in paths}
     double = re.search(rb"const\s+double\s*\*\s*x", sources[paths[0].name])
-    verification = verify_sources(controller, sources, "double" if double else "float")
-    return Emitted(**vars(verification), file=path, sources=paths)
+    verification, measured = _check(
+        controller, sources, "double" if double else "float", target, compiler
+    )
+    return Emitted(**vars(verification), file=path, sources=paths, footprint=measured)
+
+
+def check_options(
+    precision: Precision = "float", extras: str | Sequence[str] = (), target: str | None = None
+) -> None:
+    """Refuse a mistyped option before any long work is done."""
+    check_precision(precision)
+    extras_named(extras)
+    if target is not None:
+        target_named(target)
 
 
 def checked_sources(
-    controller: TrainedController, path: Path, precision: Precision
+    controller: TrainedController,
+    path: Path,
+    precision: Precision,
+    extras: str | Sequence[str] = (),
+    target: str | None = None,
 ) -> tuple[dict[Path, bytes], Emitted]:
-    sources = {
-        name: text.encode() for name, text in controller_source(controller, precision).items()
-    }
+    """Every file to write beside `path`, once the C has passed its checks."""
+    folder, sources = path.parent, encoded_source(controller, precision)
+    verification, measured = _check(controller, sources, precision, target)
+    # Extras from an earlier run are renewed, or they would go on holding the earlier controller.
+    chosen = extras_named(extras) | extras_present(folder, controller.problem.name)
+    code, more = (
+        {folder / name: content for name, content in group.items()}
+        for group in (sources, extra_files(controller, sources, precision, chosen))
+    )
+    copies = backups(code | more)
+    for copy in copies:
+        logging.getLogger("vglgen").warning(
+            "warning: %s was edited, so it is kept as %s", copy.with_suffix(""), copy
+        )
+    return copies | code | more, Emitted(
+        **vars(verification),
+        file=path,
+        sources=tuple(code),
+        footprint=measured,
+        extras=tuple(more),
+        backups=tuple(copies),
+    )
+
+
+def _check(
+    controller: TrainedController,
+    sources: Mapping[str, bytes],
+    precision: Precision,
+    target: str | None,
+    compiler: str | None = None,
+) -> tuple[Verification, Footprint | None]:
     verification = verify_sources(controller, sources, precision)
-    files = {path.with_name(name): text for name, text in sources.items()}
-    return files, Emitted(**vars(verification), file=path, sources=tuple(files))
+    if target is None:
+        return verification, None
+    return verification, footprint(controller, target, precision, sources, compiler)

@@ -1,0 +1,138 @@
+"""What can go beside the C: a self-test, an example, CMake and Arduino libraries, an FMU."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vglgen.compiler.numbers import FORMATS, Precision
+from vglgen.compiler.printer import Printer
+from vglgen.compiler.templates import render
+from vglgen.compiler.trace import Trace
+from vglgen.errors import InputError
+from vglgen.export.compiled import CompiledController
+from vglgen.export.edits import sealed
+from vglgen.export.fmu import fmu
+from vglgen.export.source import description
+from vglgen.export.verification import command_tolerances
+from vglgen.model.system import System
+from vglgen.policy.controller import TrainedController
+from vglgen.simulate.reference import ReferencePlant
+
+# Each extra, and the file that shows it to be there.
+EXTRAS = {
+    "selftest": "{name}_selftest.c",
+    "example": "{name}_example.c",
+    "cmake": "CMakeLists.txt",
+    "arduino": "arduino/{name}/library.properties",
+    "fmu": "{name}.fmu",
+}
+_EPISODES, _STEPS = 3, 8  # of the self-test
+
+
+class _Run(NamedTuple):
+    """Recorded steps of the compiled controller, one per row."""
+
+    x: np.ndarray
+    p: np.ndarray
+    u: np.ndarray
+    flags: list[int]
+    resets: list[int]
+    spoiled: int  # the step whose first state is replaced by a NaN
+    tolerances: np.ndarray
+
+
+class _Plant(NamedTuple):
+    printer: Printer
+    body: list[str]
+    start: list[str]
+    p: list[str]
+
+
+def extras_named(names: str | Sequence[str]) -> set[str]:
+    chosen = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
+    for name in sorted(chosen - {"", *EXTRAS}):
+        raise InputError(f"--with has {name!r}, but may only list: {', '.join(EXTRAS)}.")
+    return chosen - {""}
+
+
+def extras_present(folder: Path, name: str) -> set[str]:
+    """Those that vglgen wrote for this controller before. A user's CMakeLists.txt is not one."""
+    paths = {extra: folder / pattern.format(name=name) for extra, pattern in EXTRAS.items()}
+    found = {extra for extra, path in paths.items() if path.is_file()}
+    if "cmake" in found and not paths["cmake"].read_bytes().startswith(f"# {name}: a".encode()):
+        found.remove("cmake")
+    return found
+
+
+def extra_files(
+    controller: TrainedController,
+    sources: Mapping[str, bytes],
+    precision: Precision,
+    extras: Collection[str],
+) -> dict[str, bytes]:
+    """The files of these extras, by their paths from the controller's folder."""
+    if not extras:
+        return {}
+    name, system = controller.problem.name, controller.system
+    run = _record(CompiledController(system, sources, precision), precision)
+    values = description(controller, precision) | {"extras": extras, "run": run}
+
+    def text(template: str, **more: Any) -> bytes:
+        return sealed(render(f"extras/{template}.j2", **values, **more)).encode()
+
+    selftest = {f"{name}_selftest.{end}": text(f"selftest.{end}") for end in "hc"}
+    files = selftest.copy() if "selftest" in extras else {}
+    if "example" in extras:
+        files[f"{name}_example.c"] = text("example.c", plant=_plant(system, precision))
+    if "cmake" in extras:
+        files["CMakeLists.txt"] = text("CMakeLists.txt")
+    if "arduino" in extras:
+        library = {f"src/{file}": content for file, content in {**sources, **selftest}.items()}
+        library["library.properties"] = text("library.properties")
+        library["examples/Loop/Loop.ino"] = text("sketch.ino")
+        files |= {f"arduino/{name}/{file}": content for file, content in library.items()}
+    if "fmu" in extras:
+        files[f"{name}.fmu"] = fmu(sources, values, np.r_[run.x[0], run.p[0]].tolist())
+    return files
+
+
+def _record(compiled: CompiledController, precision: Precision) -> _Run:
+    """The first steps of some episodes, with a NaN that the controller must recover from."""
+    system = compiled.system
+    episodes = system.sample(np.random.default_rng(2**62), _EPISODES)
+    compiled.reset(_EPISODES)
+    driven = ReferencePlant(system).run(
+        replace(episodes, noise=episodes.noise[:_STEPS]), compiled.drive
+    )
+    columns, steps = np.nonzero(driven.alive.T)
+    x = driven.seen[steps, : system.nx, columns].astype(compiled.dtype)
+    p = episodes.context[: system.np, columns].T.astype(compiled.dtype)
+    spoiled, results = max(len(x) - 3, 0), []
+    for k, step in enumerate(steps):
+        if step == 0:
+            compiled.reset(1)
+        results.append(compiled.step(np.r_[np.nan, x[k, 1:]] if k == spoiled else x[k], p[k]))
+    u, flags = map(np.concatenate, zip(*results, strict=True))
+    resets = (steps == 0).astype(int).tolist()
+    return _Run(
+        x, p, u, flags.tolist(), resets, spoiled, command_tolerances(system, u.T, precision)
+    )
+
+
+def _plant(system: System, precision: Precision) -> _Plant:
+    """The nominal plant's step as C, and a start for it."""
+    trace = Trace()
+    s, u, p = trace.input("s", system.ns), trace.input("u", system.nu), trace.input("p", system.np)
+    context, noise = system.nominal(p)
+    step = system.clipped(s, *system.advance(s, u, context, noise), context)
+    results = [(f"next[{i}] = {{}};", node) for i, node in enumerate(trace.nodes(step.state))]
+    results.append(("*going = {};", trace.nodes(step.going)[0]))
+    given = {n: f"{name}[{i}]" for name, nodes in trace.inputs.items() for i, n in enumerate(nodes)}
+    printer = Printer(FORMATS[precision], vector=False, dense=lambda *_: "")
+    body = printer.block(trace.graph, results, given)
+    episode = system.sample(np.random.default_rng(2**62), 1)
+    start, parameters = episode.start[:, 0], episode.context[: system.np, 0]
+    return _Plant(printer, body, *([printer.literal(v) for v in a] for a in (start, parameters)))

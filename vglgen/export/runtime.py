@@ -1,0 +1,80 @@
+"""A trained controller to call from Python, which runs the very C that `emit-c` writes."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vglgen.compiler.numbers import Precision
+from vglgen.errors import InputError
+from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, CompiledController
+from vglgen.export.source import encoded_source
+from vglgen.policy.file import load
+
+
+class Controller:
+    """`controller(x, p)` is one call of `<name>_step`, and leaves its result in `flags`.
+
+    `x` is one state, or a batch with one state per row. Each row has a memory of its own, so a
+    controller that remembers anything must be `reset` before the size of the batch changes.
+    """
+
+    BAD_INPUT, OUTSIDE_REGION = BAD_INPUT, OUTSIDE_REGION
+
+    def __init__(self, file: str | Path, precision: Precision = "float") -> None:
+        trained = load(file)
+        problem, self._system = trained.problem, trained.system
+        self.name, self.dt = problem.name, problem.dt
+        self.states = [signal.name for signal in problem.states]
+        self.controls = [signal.name for signal in problem.controls]
+        self.parameters = [signal.name for signal in problem.parameters]
+        self._compiled = CompiledController(
+            self._system, encoded_source(trained, precision), precision
+        )
+        self.reset()
+
+    def reset(self, u_applied: ArrayLike | None = None) -> None:
+        """Start afresh. For a bumpless start, give the input that is acting now."""
+        self._first = None if u_applied is None else _rows(u_applied, self.controls, "u_applied")
+        self._count: int | None = None
+        self.flags: int | np.ndarray = 0
+
+    def __call__(self, x: ArrayLike, p: ArrayLike | None = None) -> np.ndarray:
+        """The command, or a row of commands for each row of `x`. One `p` may serve every row."""
+        states = _rows(x, self.states, "x")
+        count = 1 if states.ndim == 1 else len(states)
+        parameters = _rows(() if p is None else p, self.parameters, "p", count)
+        if count != self._count:
+            if self._count is not None and self._system.memory.size:
+                raise InputError(
+                    f"The controller remembers {self._count} episode(s), but x has {count}. "
+                    "Call reset() first."
+                )
+            first = None if self._count is not None else self._first
+            first = first if first is None else _rows(first, self.controls, "u_applied", count)
+            self._compiled.reset(count, first)
+            self._count = count
+        u, flags = self._compiled.step(states, parameters)
+        self.flags = int(flags[0]) if states.ndim == 1 else flags
+        return u[0] if states.ndim == 1 else u
+
+    def applied(self, u_applied: ArrayLike) -> None:
+        """After a step: this input was applied in place of the command."""
+        if self._count is None:
+            raise InputError("There is no command to replace yet. Before a step, use reset(u).")
+        self._compiled.applied(_rows(u_applied, self.controls, "u_applied", self._count))
+
+
+def _rows(values: ArrayLike, names: list[str], what: str, count: int | None = None) -> np.ndarray:
+    """One vector, or `count` of them as rows."""
+    try:
+        array = np.atleast_1d(np.asarray(values, float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers: {error}.") from error
+    rows_fit = array.ndim == 1 or (array.ndim == 2 and count in (None, len(array)))
+    if array.shape[-1] != len(names) or not rows_fit:
+        raise InputError(
+            f"{what} has shape {array.shape}, but must be ({len(names)},) or "
+            f"({count or 'n'}, {len(names)}), for: {', '.join(names) or 'nothing'}."
+        )
+    return array

@@ -1,0 +1,112 @@
+"""The microcontrollers that a controller can be built for, and building it for one."""
+
+import io
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from vglgen.compiler.templates import render
+from vglgen.compiler.toolchain import bundled_compiler, cache_folder, run_compiler
+from vglgen.errors import CheckFailed, InputError
+from vglgen.export.compiled import FLAGS
+
+FLASH, RAM = 0x0800_0000, 0x2000_0000
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    emulated: str  # the name of Unicorn's model of the core
+    hardware: tuple[str, ...]  # the precisions that need no software arithmetic
+
+
+TARGETS = {
+    "cortex-m0": Target("thumb-freestanding-eabi", "cortex_m0", "ARM_CORTEX_M0", ()),
+    "cortex-m4": Target(
+        "thumb-freestanding-eabihf", "cortex_m4+vfp4d16sp", "ARM_CORTEX_M4", ("float",)
+    ),
+    "cortex-m7": Target(
+        "thumb-freestanding-eabihf", "cortex_m7+fp_armv8d16", "ARM_CORTEX_M7", ("float", "double")
+    ),
+    "rv32": Target("riscv32-freestanding-none", "generic_rv32+m+a+c", "RISCV32_SIFIVE_E31", ()),
+}
+_CROSS_FLAGS = (
+    "-fomit-frame-pointer",
+    "-fno-unroll-loops",
+    "-fno-sanitize=all",
+    "-fno-stack-protector",
+)
+
+
+@dataclass(frozen=True)
+class Image:
+    """Linked code and constants, to be placed at `FLASH`, and variables, to be placed at `RAM`."""
+
+    target: Target
+    flash: bytes
+    variables: bytes
+    symbols: dict[str, int]
+
+
+def target_named(name: str) -> Target:
+    if name not in TARGETS:
+        raise InputError(f"The target is {name!r}, but must be one of: {', '.join(TARGETS)}.")
+    return TARGETS[name]
+
+
+def cross_compile(
+    sources: Mapping[str, bytes],
+    entries: Sequence[str],
+    target: Target,
+    compiler: str | None = None,
+    helpers: bool = False,
+    libraries: Sequence[str] = (),
+) -> Image:
+    """Link the functions in `entries` with all that they call, and nothing else.
+
+    `compiler` is a command, with its flags for the chip, to use in place of the bundled one.
+    With `helpers`, the bundled compiler's software arithmetic may be linked in.
+    """
+    bundled = [*bundled_compiler(), "-target", target.triple, f"-mcpu={target.cpu}"]
+    program, *flags = [*bundled, *_CROSS_FLAGS] if compiler is None else _words(compiler)
+    # The caller's own flags come last, and so prevail.
+    command = [program, *flags, *FLAGS] if compiler is None else [program, *FLAGS, *flags]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, text in sources.items():
+            (folder / name).write_bytes(text)
+        script = render("cross.ld.j2", entries=entries, flash=FLASH, ram=RAM)
+        (folder / "link.ld").write_text(script)
+        units = [name for name in sources if name.endswith(".c")]
+        for unit in units:
+            run_compiler([*command, "-g0", "-c", unit, "-o", f"{unit}.o"], folder)
+        link = [*bundled, "-O2", "-T", "link.ld", "-Wl,--gc-sections", f"-Wl,-e,{entries[0]}"]
+        link += [*(f"{unit}.o" for unit in units), *libraries, "-o", "image.elf"]
+        # The helpers take seconds to build, so they are kept between runs.
+        kept = cache_folder() / "zig" if helpers else None
+        run_compiler(link if helpers else [*link, "-nostdlib"], folder, kept)
+        return _image(target, ELFFile(io.BytesIO((folder / "image.elf").read_bytes())), entries)
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = []
+    if not words:
+        raise InputError(f"The compiler is {command!r}, but must be a command with its flags.")
+    return words
+
+
+def _image(target: Target, elf: Any, entries: Sequence[str]) -> Image:
+    table = elf.get_section_by_name(".symtab")
+    symbols = {s.name: s["st_value"] for s in table.iter_symbols() if s["st_shndx"] != "SHN_UNDEF"}
+    for entry in set(entries) - set(symbols):
+        raise CheckFailed(f"The C does not define {entry}. Run 'vglgen emit-c'.")
+    code, data = map(elf.get_section_by_name, (".text", ".data"))
+    return Image(target, code.data(), data.data() if data else b"", symbols)

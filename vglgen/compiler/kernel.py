@@ -2,9 +2,10 @@
 
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +34,13 @@ def _workers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_TASKS, thread_name_prefix="vglgen")
 
 
+class Launch(NamedTuple):
+    """A kernel with its arguments. Each run overwrites the same output arrays."""
+
+    run: Callable[[], None]
+    arrays: dict[str, np.ndarray]
+
+
 class Kernel:
     """A scan compiled for this CPU, with one row in each SIMD lane.
 
@@ -54,6 +62,18 @@ class Kernel:
         self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike
     ) -> dict[str, np.ndarray]:
         """The scan's outputs by name. `gradients` has one line per task; their sum is the whole."""
+        launch = self.bind(rows, steps, weights, **inputs)
+        launch.run()
+        return launch.arrays
+
+    def bind(
+        self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike
+    ) -> Launch:
+        """A call that can be repeated at almost no cost in Python.
+
+        Contiguous arrays of the kernel's type and exact shape, in whole blocks of rows, are not
+        copied, so each run sees what they hold then.
+        """
         blocks, ragged = divmod(rows, self.lanes)
         stride = (blocks + bool(ragged)) * self.lanes
         whole_tasks = min(blocks, _MOST_TASKS)
@@ -61,21 +81,29 @@ class Kernel:
         weights = np.ascontiguousarray(weights, self.dtype)
         if weights.size < self._weights:
             raise ValueError(f"The kernel reads {self._weights} weights, not {weights.size}")
-        gradients = np.empty((tasks, self._weights * self._learns), self.dtype)
-        given = [
-            self._laid_out(port, inputs[port.name], rows, steps, stride) for port in self._reads
-        ]
-        made = [np.zeros(_shape(port, steps, stride), self.dtype) for port in self._writes]
+        gradients = np.zeros((tasks, self._weights * self._learns), self.dtype)
+        ports = {
+            p.name: self._laid_out(p, inputs[p.name], rows, steps, stride) for p in self._reads
+        }
+        for port in self._writes:
+            if port.name not in ports:
+                ports[port.name] = np.zeros(_shape(port, steps, stride), self.dtype)
+            elif ports[port.name] is not inputs[port.name]:
+                raise ValueError(f"'{port.name}' cannot be updated in place")
 
-        buffers = [self._ffi.from_buffer(array) for array in (weights, gradients, *given, *made)]
+        buffers = [self._ffi.from_buffer(array) for array in (weights, gradients, *ports.values())]
         arrays = self._ffi.new("void *[]", buffers)
-        job = self._ffi.new("long long[]", [0, 0, tasks, whole_tasks, rows, stride, steps])
-        for _ in range(min(self.threads, tasks) - 1):
-            # A worker that wakes too late finds no task left, so nobody waits for it.
-            _workers(os.getpid()).submit(self._work, arrays, job, buffers, steps, False)
-        self._work(arrays, job, buffers, steps, True)
-        outputs = {port.name: a[..., :rows] for port, a in zip(self._writes, made, strict=True)}
-        return outputs | {"gradients": gradients}
+        helpers = min(self.threads, tasks) - 1
+
+        def run() -> None:
+            job = self._ffi.new("long long[7]", (0, 0, tasks, whole_tasks, rows, stride, steps))
+            for _ in range(helpers):
+                # A worker that wakes too late finds no task left, so nobody waits for it.
+                _workers(os.getpid()).submit(self._work, arrays, job, buffers, steps, False)
+            self._work(arrays, job, buffers, steps, True)
+
+        outputs = {port.name: ports[port.name][..., :rows] for port in self._writes}
+        return Launch(run, outputs | {"gradients": gradients})
 
     def _work(self, arrays: Any, job: Any, keep_alive: list[Any], steps: int, wait: bool) -> None:
         size = self._library.scratch_bytes(steps)

@@ -77,11 +77,15 @@ def lower(scan: Scan, format: Format) -> str:
         "kernel.c.j2",
         printer=printer,
         lanes=VECTOR_BYTES * 8 // format.width,
-        ports=[*scan.reads, *scan.writes],
+        ports=dict.fromkeys(port.name for port in (*scan.reads, *scan.writes)),
         carries=scan.carries,
         tape=fields(tape),
         ring=fields(ring),
         updates=[(update.data, *map(factor, update.args)) for update in updates],
+        learned=range(
+            min((update.data.offset for update in updates), default=0),
+            max((update.data.end for update in updates), default=0),
+        ),
         weights=weight_count(scan) if updates else 0,
         **blocks,
     )

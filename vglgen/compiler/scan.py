@@ -42,6 +42,7 @@ class Scan(Trace):
         self.writes: list[Port] = []
         self.carries: list[Carry] = []
         self.running: int | None = None
+        self._kept: set[str] = set()
 
     def shared(self, name: str, size: int = 1) -> ca.SX:
         """An input of shape (size,), the same for every row."""
@@ -75,13 +76,28 @@ class Scan(Trace):
 
     def record(self, name: str, value: ca.SX) -> None:
         """An output of shape (steps, size, rows). Steps that were skipped hold zeros."""
-        self.writes.append(Port(name, "step", self.nodes(value)))
+        self._write(name, "step", value)
 
     def result(self, name: str, value: ca.SX) -> None:
         """An output of shape (size, rows), computed after both loops."""
-        self.writes.append(Port(name, "row", self.nodes(value)))
+        self._write(name, "row", value)
+
+    def kept(self, name: str, size: int = 1) -> ca.SX:
+        """An input of shape (size, rows), which a `result` of the same name overwrites."""
+        self._kept.add(name)
+        return self.carry(self.row(name, size))  # so that it is read before anything is written
+
+    def _write(self, name: str, extent: Extent, value: ca.SX) -> None:
+        self.writes.append(Port(name, extent, self.nodes(value)))
+        if name not in self._kept:
+            self._check_unique(name)
+
+    def _check_unique(self, name: str) -> None:
+        if sum(port.name == name for port in (*self.reads, *self.writes)) > 1:
+            raise ValueError(f"Two arrays of one scan are called '{name}'")
 
     def _read(self, name: str, extent: Extent, size: int) -> ca.SX:
         symbols = self.input(name, size)
         self.reads.append(Port(name, extent, self.inputs[name]))
+        self._check_unique(name)
         return symbols

@@ -1,5 +1,7 @@
 """PPO, TRPO and A2C: one learner, which differs only in how far it follows a round's samples."""
 
+from typing import Any
+
 import numpy as np
 
 from vglgen.learn.deep.descent import Descent, minibatches
@@ -47,7 +49,7 @@ class OnPolicy:
         )
         whole = batches.reshape(-1, *batches.shape[2:])
         decay = cosine_decay(progress)
-        shared = {"floor": floor, "log_std": log_std, "penalty": self.penalty}
+        shared: dict[str, Any] = {"floor": floor, "log_std": log_std, "penalty": self.penalty}
         acting = plan.acting(progress)
         for _ in range(plan.epochs or 1):
             self._critic.sweep(batches, decay * plan.critic_rate)

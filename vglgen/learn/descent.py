@@ -26,14 +26,13 @@ def descend(
     batch: int,
 ) -> Candidate:
     """Make exactly `iterations` updates, and return the best weights that were judged."""
-    system = session.system
     # Judging takes at most about a tenth of the time.
     interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
     per_draw = 1 if isinstance(optimiser, Rprop) else max(_SAMPLED_AT_ONCE // batch, 1)
     best = judge(weights)
     for i in range(iterations):
         if i % per_draw == 0 and not (i and isinstance(optimiser, Rprop)):
-            drawn = system.sample(session.rng, per_draw * batch)
+            drawn = session.sample(per_draw * batch)
         first = i % per_draw * batch
         outputs = sweep(drawn[first : first + batch], weights, i / iterations)
         session.steps += int(outputs["steps"].sum(dtype=float))

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vglgen.compiler.graph import Formula
+from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
 from vglgen.model.scales import survey
 from vglgen.model.system import Episodes, System
 from vglgen.policy.base import Policy, freeze, thaw
+from vglgen.policy.prior import find_prior, with_resting_input
 from vglgen.simulate.rollout import Outcome, Simulator
 
 _HELD_OUT = 1024
@@ -51,7 +53,17 @@ class Session:
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
         self.scales = survey(self.system)
+        self.prior = find_prior(self.system, self.scales)
+        if self.prior:
+            self.system = System(with_resting_input(self.system.problem, self.prior))
         self.held_out = self.scoring_episodes(self.rng)
+        self.penalty = Penalty(self.scales, self.system.problem.horizon)
+
+    def sample(self, count: int) -> Episodes:
+        """Episodes to learn from: their costs include the soft constraints' present penalty."""
+        episodes = self.system.sample(self.rng, count)
+        episodes.context[self.system.penalty] = self.penalty.context[:, None]
+        return episodes
 
     def scoring_episodes(self, rng: np.random.Generator) -> Episodes:
         """Fresh episodes or, where the model lists its starts, each of those equally often."""
@@ -79,10 +91,9 @@ class Judge:
         weights = weights.astype(np.float32).astype(float)
         outcome = self.simulate(session.held_out, weights)
         kept = np.isfinite(outcome.costs)
-        merit = (
-            float((~kept).sum()),
-            float(outcome.costs[kept].mean()) if kept.any() else math.inf,
-        )
+        charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
+        merit = (float((~kept).sum()), float(charged.mean()) if kept.any() else math.inf)
+        session.penalty.adapt(outcome.violations)
         candidate = Candidate(self.policy, weights, outcome, merit)
         if session.best is None or merit < session.best.merit:
             session.best = candidate

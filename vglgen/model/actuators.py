@@ -75,6 +75,16 @@ class Actuators:
             count -= ca.sumsqr(u[list(disc.controls)]) > (1 - 1e-4) * disc.radius**2
         return count
 
+    def saturated(self, u: np.ndarray) -> np.ndarray:
+        """Which controls of a steady command lie on a bound or a disc."""
+        low, high = self.extent
+        margin = 1e-4 * np.where(np.isfinite(high - low), high - low, np.maximum(abs(u), 1e-3))
+        found = (u <= low + margin) | (u >= high - margin)
+        for disc in self.discs:
+            rows = list(disc.controls)
+            found[rows] |= np.linalg.norm(u[rows]) > (1 - 1e-4) * disc.radius
+        return found
+
     def _into_disc(self, u: ca.SX, anchor: ca.SX, disc: Disc, low: ca.SX, high: ca.SX) -> ca.SX:
         """Shrink towards the centre; if that leaves the box, back off towards a feasible anchor."""
         slack = (len(disc.controls) + 4) * self._rounding

@@ -20,6 +20,8 @@ class Scales:
     command_middle: np.ndarray
     command_spread: np.ndarray
     step_cost: float  # how much the cost of a step varies
+    constraints: np.ndarray  # how far the starts are from each soft constraint and each stop
+    boundaries: np.ndarray
     states: np.ndarray  # a sample of states, and their contexts, one per column
     contexts: np.ndarray
 
@@ -91,7 +93,11 @@ def survey(system: System) -> Scales:
     variation = np.mean(abs(running - np.median(running)))
     final = np.nan_to_num(final, posinf=0, neginf=0)
     variation += np.mean(abs(final - np.median(final))) / system.problem.horizon
-    return Scales(middle, spread, centre, reach, float(variation) or 1.0, *sample)
+    limits = [system.constraints(s, u, s, context), system.boundaries(s, context)]
+    distances = Batched([s, u, context], limits)(episodes.start, centre, episodes.context)
+    sizes = [abs(np.nan_to_num(d, posinf=0, neginf=0)).mean(axis=1) for d in distances]
+    sizes = [np.where(size > 0, size, 1.0) for size in sizes]
+    return Scales(middle, spread, centre, reach, float(variation) or 1.0, sizes[0], sizes[1], *sample)
 
 
 def _inside(

@@ -1,7 +1,8 @@
 """A problem in discrete time: the plant and the controller's memory as one system.
 
 Its state `s` is the plant's `x` followed by the memory. The `context` is constant over an episode:
-the parameters, then the uncertain values. `noise` is standard normal, and drawn every step.
+the parameters, the uncertain values, and a weight and a margin for each soft constraint's penalty,
+which are zero except in training. `noise` is standard normal, and drawn every step.
 """
 
 from dataclasses import dataclass
@@ -50,7 +51,9 @@ class System:
         self.actuators = self.memory.actuators
         self.nx, self.nu = len(problem.states), len(problem.controls)
         self.np = len(problem.parameters)
-        self.ns, self.nc = self.nx + self.memory.size, self.np + len(problem.uncertain)
+        self.ns, drawn = self.nx + self.memory.size, self.np + len(problem.uncertain)
+        self.nc = drawn + 2 * problem.size("constraints")
+        self.penalty = slice(drawn, self.nc)
         self._noisy = [i for i, state in enumerate(problem.states) if state.std]
         self.nw = len(problem.noises) + len(self._noisy)
         self.names = [*(state.name for state in problem.states), *self.memory.names]
@@ -63,11 +66,22 @@ class System:
 
     def nominal(self, p: ca.SX) -> tuple[ca.SX, ca.SX]:
         """The context and noise of the plant that the controller can know about."""
-        return column(p, middles(self.problem.uncertain)), ca.SX.zeros(self.nw)
+        rest = self.nominal_context(np.zeros(self.np))[self.np :]
+        return column(p, rest), ca.SX.zeros(self.nw)
+
+    def nominal_context(self, p: np.ndarray) -> np.ndarray:
+        penalty = np.zeros(self.nc - self.penalty.start)
+        return np.r_[p, middles(self.problem.uncertain), penalty]
+
+    def nominal_episodes(self, episodes: Episodes) -> Episodes:
+        """The same starts and parameters, without noise and with no uncertain value off centre."""
+        contexts = [self.nominal_context(p) for p in episodes.context[: self.np].T]
+        return Episodes(episodes.start, np.array(contexts).T, np.zeros_like(episodes.noise))
 
     def signals(self, s: ca.SX, context: ca.SX) -> dict[str, ca.SX]:
         """The state and context as inputs of the problem's formulas."""
-        given = {"x": s[: self.nx], "p": context[: self.np, 0], "uncertain": context[self.np :, 0]}
+        hidden = context[self.np : self.penalty.start, 0]
+        given = {"x": s[: self.nx], "p": context[: self.np, 0], "uncertain": hidden}
         return given | self.memory.signals(s[self.nx :, 0])
 
     def sensor_error(self, s: ca.SX, noise: ca.SX) -> ca.SX:
@@ -94,7 +108,13 @@ class System:
         path, cost = self._plant(s, u, context, noise)
         y = s[: self.nx] if y is None else y
         memory = self.memory.following(s[self.nx :, 0], y, context[: self.np, 0], u, windup)
-        return column(path[:, -1], memory), cost
+        following = column(path[:, -1], memory)
+        weights, margins = context[self.penalty, 0][0::2, 0], context[self.penalty, 0][1::2, 0]
+        # Quadratic at first and then linear, so that a far-off episode cannot swamp the rest.
+        excess = self.constraints(s, u, following, context) + margins
+        active = ca.logic_and(excess > 0, weights > 0)
+        penalties = ca.if_else(active, weights * excess**2 / (excess + 2 * margins), 0)
+        return following, cost + ca.sum1(column(0, penalties))
 
     def path(self, s: ca.SX, u: ca.SX, context: ca.SX, noise: ca.SX) -> ca.SX:
         """The plant's state after each substep, one per column."""
@@ -156,7 +176,9 @@ class System:
         """Random episodes. The start states or the contexts may be given, one per column."""
         problem = self.problem
         if context is None:
-            context = _uniform(rng, *ranges(problem.parameters + problem.uncertain), count)
+            context = np.zeros((self.nc, count))
+            drawn = problem.parameters + problem.uncertain
+            context[: len(drawn)] = _uniform(rng, *ranges(drawn), count)
         if x is None and problem.starts:
             order = np.resize(rng.permutation(len(problem.starts)), count)
             x = self._fixed_starts[:, order]
@@ -166,6 +188,13 @@ class System:
         (memory,) = self._first_memory(context)
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
         return Episodes(np.vstack([x, memory]), context, noise)
+
+    def central_start(self, p: np.ndarray) -> np.ndarray:
+        """The start in the middle of every range."""
+        context, listed = self.nominal_context(p), self.problem.starts
+        (x,) = self._start(middles(self.problem.states), context)
+        x = np.mean(listed, axis=0) if listed else x
+        return np.r_[x.ravel(), self._first_memory(context)[0].ravel()]
 
     def _crossing(
         self, i: int, s: ca.SX, following: ca.SX, context: ca.SX, before: ca.SX, after: ca.SX

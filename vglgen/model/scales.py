@@ -82,6 +82,8 @@ def survey(system: System) -> Scales:
     slack = spread - start_spread
     middle = np.where(ranged, np.clip(middle, start_middle - slack, start_middle + slack), middle)
     spread = np.where(spread > 0, spread, np.where(middle != 0, abs(middle), 1.0))
+    periods = np.array([state.period or np.inf for state in system.problem.states])
+    spread[: system.nx] = np.minimum(spread[: system.nx], periods / 2)
     past = slice(system.nx, system.nx + system.memory.commands.stop)
     middle[past], spread[past] = (np.tile(v, system.memory.depth) for v in (centre, reach))
     if system.problem.timed:

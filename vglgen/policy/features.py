@@ -10,20 +10,29 @@ from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.model.scales import Scales, middle_and_spread
 from vglgen.model.system import System
+from vglgen.policy.prior import Prior
 
 
 class Features:
-    def __init__(self, system: System, scales: Scales) -> None:
+    """With a `prior` whose resting point moves, the state is taken relative to that point."""
+
+    def __init__(self, system: System, scales: Scales, prior: Prior | None = None) -> None:
         problem = system.problem
         s, _, context, _ = system.symbols()
         p = context[: system.np, 0]
+        relative, middles, spreads = s, scales.middle, scales.spread
+        if prior and prior.follows_parameters:
+            relative = prior.error(s, p)
+            (errors,) = Batched([s, context], [relative])(scales.states, scales.contexts)
+            middles, spreads = middle_and_spread(errors)
+            spreads = np.where(spreads > 0, spreads, scales.spread)
         rows = []
         for i in range(system.ns):
             period = problem.states[i].period if i < system.nx else None
             if period:
-                rows += [turn(s[i] * (2 * math.pi / period)) for turn in (ca.sin, ca.cos)]
+                rows += [turn(relative[i] * (2 * math.pi / period)) for turn in (ca.sin, ca.cos)]
             else:
-                rows.append(_scaled(s[i], scales.middle[i], scales.spread[i]))
+                rows.append(_scaled(relative[i], middles[i], spreads[i]))
         for i, parameter in enumerate(problem.parameters):
             low, high = parameter.low, parameter.high
             rows += [_scaled(p[i], (low + high) / 2, (high - low) / 2)] if high > low else []

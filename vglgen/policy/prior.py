@@ -77,6 +77,10 @@ class Prior:
         # Whether the regulator alone holds the true optimum, so a network must not disturb it.
         self.exact = all(f.exact for f in fits) and not any(rest.constrained for rest in rests)
 
+    @property
+    def follows_parameters(self) -> bool:
+        return len(self._state.terms) > 1
+
     def state(self, p: ca.SX) -> ca.SX:
         return self._state(self._scaled(p))
 

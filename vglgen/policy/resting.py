@@ -158,7 +158,7 @@ class RestFinder:
             gain=gain,
             curvature=curvature / np.outer(commands, commands),
             regulated=found is not None,
-            attracts=bool(attracts),
+            attracts=bool(attracts and (found is None or found.optimal or problem.size("targets"))),
             constrained=bool((soft > -1e-3).any()),
             a=a,
             b=b,

@@ -1,0 +1,119 @@
+"""The policy of `auto`: a greedy step with curvature, on a critic with a Riccati part.
+
+The critic is `G = p* + P (f - s*) + N(s)`, with `f` linearised at the resting point. A greedy step
+reads it only through `Qu = Uu + γ BᵀG`, so the network gives just that projection of `N`, scaled
+by `H = Uuu + γ BᵀPB` and the commands' sizes. The step then minimises `½ δᵀHδ + Quᵀδ` within the
+hard limits. The network is faded out at the resting point, which therefore stays exact.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.symbolic import column
+from vglgen.compiler.trace import Trace
+from vglgen.model.actuators import clip
+from vglgen.model.problem import Disc
+from vglgen.model.scales import Scales
+from vglgen.model.system import System
+from vglgen.policy.features import Features
+from vglgen.policy.network import Network
+from vglgen.policy.prior import Prior
+
+import os
+def K(name, default): return type(default)(os.environ.get(name, default))
+
+_SWEEPS, _NEWTON_STEPS = 3, 3
+_FADE_RADIUS = K("FR", 0.1)  # of the states' spread
+_LEAST_FADE = K("LF", 0.05)  # where the resting point is only approximate
+
+
+@dataclass(frozen=True)
+class CurvedPolicy:
+    """Without `hidden` layers there is no network; without a `prior`, nothing else.
+
+    A `local` prior holds only near its resting point, and the network replaces it elsewhere.
+    """
+
+    system: System
+    scales: Scales
+    prior: Prior | None
+    hidden: tuple[int, ...] = ()
+    local: bool = False
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.system, self.scales, self.prior)
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.features.size, self.hidden, self.system.nu, K("ACT", "tanh"))
+
+    def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
+        return self.limited(trace, seen, self.aim(trace, seen, p))
+
+    def aim(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
+        """The greedy command if there were no limits."""
+        prior, scales = self.prior, self.scales
+        if prior:
+            error = trace.label("error", prior.error(seen, p), "The distance from the resting point")
+            aim = trace.label("riccati", prior.aim(error, p), "The critic's quadratic part")
+        else:
+            aim = column(scales.command_middle)
+        if not self.hidden:
+            return aim
+        output = self.network(trace, self.features(trace, seen, p)) * (K("OG", 2.0) * scales.command_spread)
+        if prior and prior.attracts:
+            problem = self.system.problem
+            n = self.system.ns - problem.timed
+            saturating = abs(prior.rests[0].gain / scales.command_spread[:, None]).max(axis=0)
+            distance = ca.sumsqr((error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread)))[:n])
+            exact = prior.exact and not problem.timed and not self.system.nw
+            nearness = (1 if exact else 1 - _LEAST_FADE) / (1 + (distance**2 if self.local else distance))
+            if self.local:
+                output += scales.command_middle - aim
+            output *= 1 - nearness
+        return trace.label("aim", aim + output, "The critic's learned part")
+
+    def limited(self, trace: Trace, seen: ca.SX, aim: ca.SX) -> ca.SX:
+        """Move the aim inside the limits, by the least distance that the curvature measures."""
+        system = self.system
+        if self.prior is None:
+            return aim
+        curvature = self.prior.curvature
+        wanted = column(aim)
+        for disc in system.problem.discs:
+            rows = list(disc.controls)
+            wanted[rows] = _into_disc(aim[rows], curvature[np.ix_(rows, rows)], disc)
+        low, high = system.actuators.box(system.memory.previous(seen[system.nx :, 0]))
+        coupling = curvature / np.diag(curvature)[:, None] - np.eye(system.nu)
+        size = self.scales.command_spread
+        coupling[abs(coupling) * size < 1e-3 * size[:, None]] = 0
+        if coupling.any():
+            # Projected Gauss-Seidel. Where nothing saturates, it leaves the aim as it is.
+            excess = wanted - clip(wanted, low, high)
+            aim = column(wanted)
+            for _ in range(_SWEEPS):
+                for i in range(system.nu):
+                    wanted[i] = aim[i] + ca.sparsify(ca.DM(coupling[[i]])) @ excess
+                    excess[i] = aim[i] - clip(wanted[i], low[i], high[i])
+        if ca.is_equal(wanted, aim):
+            return aim
+        return trace.label("greedy", wanted, "The greedy step within the limits")
+
+
+def _into_disc(aim: ca.SX, curvature: np.ndarray, disc: Disc) -> ca.SX:
+    """Newton's method on the disc's multiplier, as for a trust region (Moré and Sorensen)."""
+    values, vectors = np.linalg.eigh(curvature)
+    softness = values.min() / values
+    along = vectors.T @ aim * (1 / disc.radius)
+    multiplier = ca.SX(0)
+    for _ in range(_NEWTON_STEPS):
+        shrink = 1 / (1 + multiplier * softness)
+        squares = (along * shrink) ** 2
+        length = ca.sum1(squares)
+        step = (ca.sqrt(length) - 1) * length / ca.dot(squares * shrink, softness)
+        multiplier += ca.if_else(length > 1, step, 0)
+    return vectors @ (along / (1 + multiplier * softness)) * disc.radius

@@ -27,7 +27,9 @@ rotation = ca.SX.eye(3) + 2 * scalar * ca.skew(vector) + 2 * ca.skew(vector) @ c
 s1, s2, s3, s4 = ca.vertsplit(rotors**2)
 lift = ca.vertcat(0, 0, THRUST * (s1 + s2 + s3 + s4) / mass)
 torque = -ca.vertcat(
-    THRUST * ARM * (s1 + s2 - s3 - s4), THRUST * ARM * (s1 - s2 - s3 + s4), DRAG * (s1 - s2 + s3 - s4)
+    THRUST * ARM * (s1 + s2 - s3 - s4),
+    THRUST * ARM * (s1 - s2 - s3 + s4),
+    DRAG * (s1 - s2 + s3 - s4),
 )
 
 model.derivative(position, rotation @ velocity)

@@ -39,7 +39,13 @@ model.derivative(steering, steering_rate)
 
 model.cost(model.dt * (-advance + 1e-3 * throttle_rate**2 + 5e-3 * steering_rate**2))
 sideways = 15.5 * speed**2 * steering + force * ca.sin(steering / 2) / MASS
-for value, limit in [(offset, 0.12), (throttle, 1), (steering, 0.4), (force / MASS, 4), (sideways, 4)]:
+for value, limit in [
+    (offset, 0.12),
+    (throttle, 1),
+    (steering, 0.4),
+    (force / MASS, 4),
+    (sideways, 4),
+]:
     model.constrain(ca.vertcat(value <= limit, value >= -limit))
 
 # The controller sees how far the track turns over each stretch ahead.

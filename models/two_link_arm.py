@@ -17,7 +17,9 @@ torque = model.control("torque", bounds=([-25, -8], [25, 8]), size=2, unit="N m"
 coupling, outer = m2 * l1 * l2, m2 * l2**2
 shared = outer + coupling * ca.cos(angle[1])
 inertia = ca.blockcat([[(m1 + m2) * l1**2 - outer + 2 * shared, shared], [shared, outer]])
-swing = coupling * ca.sin(angle[1]) * ca.vertcat(-speed[1] * (2 * speed[0] + speed[1]), speed[0] ** 2)
+swing = (
+    coupling * ca.sin(angle[1]) * ca.vertcat(-speed[1] * (2 * speed[0] + speed[1]), speed[0] ** 2)
+)
 forearm = m2 * GRAVITY * l2 * ca.cos(angle[0] + angle[1])
 weight = ca.vertcat((m1 + m2) * GRAVITY * l1 * ca.cos(angle[0]) + forearm, forearm)
 

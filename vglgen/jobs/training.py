@@ -1,14 +1,14 @@
 """`vglgen train` and `vglgen build`."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vglgen.compiler.numbers import Precision
 from vglgen.files import check_writable, write_atomically
-from vglgen.jobs.emitting import Emitted, checked_sources
+from vglgen.jobs.emitting import Emitted, check_options, checked_sources
 from vglgen.jobs.locate import GENERATED
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
@@ -52,11 +52,14 @@ def build(
     out: str | Path | None = None,
     on_progress: Progress = None,
     precision: Precision = "float",
+    extras: str | Sequence[str] = (),
+    target: str | None = None,
     **options: Any,
 ) -> Built:
     """`train`, then `emit_c`. Nothing is written unless both succeed."""
+    check_options(precision, extras, target)
     controller, result = _train(model, out, on_progress, Settings.of(**options))
-    files, emitted = checked_sources(controller, result.file, precision)
+    files, emitted = checked_sources(controller, result.file, precision, extras, target)
     write_atomically(files | {result.file: serialised(controller)})
     return Built(**vars(result), emitted=emitted)
 

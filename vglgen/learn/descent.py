@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vglgen.learn.optimisers import Optimiser, Rprop
+from vglgen.learn.optimisers import Optimiser, needs_same_episodes
 from vglgen.learn.session import Candidate, Judge, Session
 from vglgen.model.system import Episodes
 
@@ -28,10 +28,11 @@ def descend(
     """Make exactly `iterations` updates, and return the best weights that were judged."""
     # Judging takes at most about a tenth of the time.
     interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
-    per_draw = 1 if isinstance(optimiser, Rprop) else max(_SAMPLED_AT_ONCE // batch, 1)
+    fixed = needs_same_episodes(optimiser)
+    per_draw = 1 if fixed else max(_SAMPLED_AT_ONCE // batch, 1)
     best = judge(weights)
     for i in range(iterations):
-        if i % per_draw == 0 and not (i and isinstance(optimiser, Rprop)):
+        if i % per_draw == 0 and not (i and fixed):
             drawn = session.sample(per_draw * batch)
         first = i % per_draw * batch
         outputs = sweep(drawn[first : first + batch], weights, i / iterations)

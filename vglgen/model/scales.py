@@ -99,7 +99,9 @@ def survey(system: System) -> Scales:
     distances = Batched([s, u, context], limits)(episodes.start, centre, episodes.context)
     sizes = [abs(np.nan_to_num(d, posinf=0, neginf=0)).mean(axis=1) for d in distances]
     sizes = [np.where(size > 0, size, 1.0) for size in sizes]
-    return Scales(middle, spread, centre, reach, float(variation) or 1.0, sizes[0], sizes[1], *sample)
+    return Scales(
+        middle, spread, centre, reach, float(variation) or 1.0, sizes[0], sizes[1], *sample
+    )
 
 
 def _inside(

@@ -23,7 +23,11 @@ from vglgen.policy.network import Network
 from vglgen.policy.prior import Prior
 
 import os
-def K(name, default): return type(default)(os.environ.get(name, default))
+
+
+def K(name, default):
+    return type(default)(os.environ.get(name, default))
+
 
 _SWEEPS, _NEWTON_STEPS = 3, 3
 _FADE_RADIUS = K("FR", 0.1)  # of the states' spread
@@ -58,20 +62,28 @@ class CurvedPolicy:
         """The greedy command if there were no limits."""
         prior, scales = self.prior, self.scales
         if prior:
-            error = trace.label("error", prior.error(seen, p), "The distance from the resting point")
+            error = trace.label(
+                "error", prior.error(seen, p), "The distance from the resting point"
+            )
             aim = trace.label("riccati", prior.aim(error, p), "The critic's quadratic part")
         else:
             aim = column(scales.command_middle)
         if not self.hidden:
             return aim
-        output = self.network(trace, self.features(trace, seen, p)) * (K("OG", 2.0) * scales.command_spread)
+        output = self.network(trace, self.features(trace, seen, p)) * (
+            K("OG", 2.0) * scales.command_spread
+        )
         if prior and prior.attracts:
             problem = self.system.problem
             n = self.system.ns - problem.timed
             saturating = abs(prior.rests[0].gain / scales.command_spread[:, None]).max(axis=0)
-            distance = ca.sumsqr((error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread)))[:n])
+            distance = ca.sumsqr(
+                (error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread)))[:n]
+            )
             exact = prior.exact and not problem.timed and not self.system.nw
-            nearness = (1 if exact else 1 - _LEAST_FADE) / (1 + (distance**2 if self.local else distance))
+            nearness = (1 if exact else 1 - _LEAST_FADE) / (
+                1 + (distance**2 if self.local else distance)
+            )
             if self.local:
                 output += scales.command_middle - aim
             output *= 1 - nearness

@@ -52,17 +52,24 @@ class Polynomial:
 class Prior:
     """The quadratic part of a critic. `rests[0]` belongs to the middle of the parameters' ranges."""
 
-    def __init__(self, system: System, scales: Scales, points: np.ndarray, rests: list[Rest]) -> None:
+    def __init__(
+        self, system: System, scales: Scales, points: np.ndarray, rests: list[Rest]
+    ) -> None:
         self.system, self.points, self.rests = system, points, rests
         self.curvature = np.mean([rest.curvature for rest in rests], axis=0)
         self.regulated = all(rest.regulated for rest in rests)
         self.attracts = all(rest.attracts for rest in rests)
         low, high = ranges(system.problem.parameters)
         self._varied = np.flatnonzero(high > low).tolist()
-        self._middle, self._half = ((low + high) / 2)[self._varied], ((high - low) / 2)[self._varied]
+        self._middle, self._half = (
+            ((low + high) / 2)[self._varied],
+            ((high - low) / 2)[self._varied],
+        )
         at = (points[:, self._varied] - self._middle) / self._half
 
-        def fit(values: list[np.ndarray], tolerance: np.ndarray, terms: int = _MOST_TERMS) -> Polynomial:
+        def fit(
+            values: list[np.ndarray], tolerance: np.ndarray, terms: int = _MOST_TERMS
+        ) -> Polynomial:
             return Polynomial(at, np.array(values), tolerance, terms)
 
         commands = scales.command_spread
@@ -72,7 +79,9 @@ class Prior:
         self._push = fit(pushes, _EXACT * commands)
         gains = np.array([rest.gain for rest in rests])
         sizes = abs(gains * scales.spread).max(axis=(0, 2))
-        self._gain = fit(list(gains), 1e-4 * np.outer(np.where(sizes > 0, sizes, 1), 1 / scales.spread), 10)
+        self._gain = fit(
+            list(gains), 1e-4 * np.outer(np.where(sizes > 0, sizes, 1), 1 / scales.spread), 10
+        )
         fits = (self._state, self._command, self._push)
         # Whether the regulator alone holds the true optimum, so a network must not disturb it.
         self.exact = all(f.exact for f in fits) and not any(rest.constrained for rest in rests)
@@ -125,7 +134,9 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
         failures = 0
         for draw in draws[np.argsort(abs(draws).max(axis=1))]:
             p = middle + draw * (high - low) / 2
-            distances = abs((np.array(points) - p) / np.where(high > low, high - low, 1)).sum(axis=1)
+            distances = abs((np.array(points) - p) / np.where(high > low, high - low, 1)).sum(
+                axis=1
+            )
             near = rests[int(distances.argmin())]
             rest = finder.solve(p, np.r_[near.state[: finder.n], near.command])
             if rest is None or (first.regulated and not rest.regulated):

@@ -50,7 +50,11 @@ class RestFinder:
         self.middle[system.nx :][system.memory.integrals] = 0
         self.spread = np.r_[scales.spread[:n], scales.command_spread]
 
-        z, near, tilt = ca.SX.sym("z", n + system.nu), ca.SX.sym("near", n + system.nu), ca.SX.sym("tilt", n)
+        z, near, tilt = (
+            ca.SX.sym("z", n + system.nu),
+            ca.SX.sym("near", n + system.nu),
+            ca.SX.sym("tilt", n),
+        )
         _, _, context, _ = smoothed.symbols()
         point = self.middle + self.spread * z
         s, u = column(point[:n], ca.SX.zeros(system.ns - n)), point[n:]
@@ -92,7 +96,10 @@ class RestFinder:
         cost = system.advance(s, scales.command_middle, context, ca.SX.zeros(system.nw))[1]
         cost += system.terminal_cost(s, context) / system.problem.horizon
         ((costs,),) = Batched([s, context], [cost])(scales.states, system.nominal_context(p))
-        command = [c if s.initial is None else s.initial for s, c in zip(system.problem.controls, scales.command_middle, strict=True)]
+        command = [
+            c if s.initial is None else s.initial
+            for s, c in zip(system.problem.controls, scales.command_middle, strict=True)
+        ]
         states = system.central_start(p), scales.states[:, np.argsort(costs)[0]]
         found = [rest for s in states if (rest := self.solve(p, np.r_[s[:n], command]))]
         # A later guess has to be clearly better.
@@ -128,7 +135,9 @@ class RestFinder:
         system, n, problem = self.system, self.n, self.system.problem
         sharp, round = (
             [np.nan_to_num(v[:, 0], posinf=0, neginf=0) for v in self._local(z, widened, costate)]
-            for widened in (self.smoothed.widened(context, _SHARP / 10, w) for w in (_SHARP, _ROUND))
+            for widened in (
+                self.smoothed.widened(context, _SHARP / 10, w) for w in (_SHARP, _ROUND)
+            )
         )
         hessian = round[0].reshape(len(z), len(z))
         _, slope, jacobian, soft, (cost,) = sharp
@@ -137,15 +146,24 @@ class RestFinder:
         attracts = attracts or np.diag(hessian)[system.nx :][system.memory.integrals].sum() > 1e-5
         discount = problem.discount
         if np.diag(hessian)[:n].max() <= 1e-5:
-            hessian, discount = np.eye(len(z)), 1.0  # any stabilising gain is a better start than none
+            hessian, discount = (
+                np.eye(len(z)),
+                1.0,
+            )  # any stabilising gain is a better start than none
         found = regulator(jacobian[:, :n], jacobian[:, n:], hessian, discount, problem.horizon)
 
         point = self.middle + self.spread * z
         point[abs(point) < 1e-7 * self.spread] = 0
         states, commands = self.spread[:n], self.spread[n:]
-        gain, a, b = np.zeros((system.nu, system.ns)), np.eye(system.ns), np.zeros((system.ns, system.nu))
+        gain, a, b = (
+            np.zeros((system.nu, system.ns)),
+            np.eye(system.ns),
+            np.zeros((system.ns, system.nu)),
+        )
         if found:
-            gain[:, :n] = commands[:, None] * np.where(abs(found.gain) > 1e-9, found.gain, 0) / states
+            gain[:, :n] = (
+                commands[:, None] * np.where(abs(found.gain) > 1e-9, found.gain, 0) / states
+            )
         a[:n, :n], b[:n] = np.split(states[:, None] * jacobian / self.spread, [n], axis=1)
         curvature = found.curvature if found else np.eye(system.nu)
         resting = np.where(abs(slope[n:]) > 1e-5 * np.diag(curvature), slope[n:], 0)

@@ -18,7 +18,9 @@ def guesses(
     system = plant.system
     pushes = scales.command_middle + np.outer([1, -1], scales.command_spread)
     runs = [plant.run(episodes, drive)]
-    runs += [plant.run(episodes, _pushed(drive, push, system.problem.horizon // 12)) for push in pushes]
+    runs += [
+        plant.run(episodes, _pushed(drive, push, system.problem.horizon // 12)) for push in pushes
+    ]
     s, _, context, _ = system.symbols()
     boundaries = Batched([s, context], [system.boundaries(s, context) / scales.boundaries])
     found = [
@@ -42,7 +44,11 @@ def _pushed(drive: Drive, push: np.ndarray, steps: int) -> Drive:
 
     def pushed(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
         command = drive(seen, p)
-        return command if next(remaining, None) is None else np.broadcast_to(push[:, None], command.shape)
+        return (
+            command
+            if next(remaining, None) is None
+            else np.broadcast_to(push[:, None], command.shape)
+        )
 
     return pushed
 

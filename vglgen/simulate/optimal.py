@@ -52,11 +52,23 @@ class OptimalControl:
         cost = (ca.sum2(costs) + final(z[:, -1], context, chosen)) / scales.step_cost
         nlp = {"x": ca.vec(z), "p": ca.vertcat(context, chosen), "f": cost, "g": ca.vec(rows)}
         self._rows = rows.shape[0]
-        self._solver = ipopt(nlp, tol=1e-7, constr_viol_tol=1e-8, acceptable_constr_viol_tol=1e-7, max_iter=300, mu_init=1e-3, mu_strategy="monotone", bound_push=1e-3, bound_frac=1e-3)
+        self._solver = ipopt(
+            nlp,
+            tol=1e-7,
+            constr_viol_tol=1e-8,
+            acceptable_constr_viol_tol=1e-7,
+            max_iter=300,
+            mu_init=1e-3,
+            mu_strategy="monotone",
+            bound_push=1e-3,
+            bound_frac=1e-3,
+        )
 
         stage, final = self._stages(system)
         z, context, chosen = (ca.SX.sym("z", n) for n in (len(self.middle), system.nc, self.stops))
-        self._exact = Batched([z, context, chosen], [stage(z, context)[1], final(z, context, chosen)])
+        self._exact = Batched(
+            [z, context, chosen], [stage(z, context)[1], final(z, context, chosen)]
+        )
 
     def best(self, context: np.ndarray, guesses: Iterable[Plan]) -> Plan | None:
         """The cheapest solution from any of the guesses, which all begin at the same state."""
@@ -92,7 +104,9 @@ class OptimalControl:
         plan = guess._replace(cost=math.inf)
         for width in _WIDTHS if self.smoothed.kinked else _WIDTHS[-1:]:
             given = np.r_[self.smoothed.widened(context, width / 10, width), chosen]
-            result = self._solver(x0=z, p=given, lbx=low, ubx=high, lbg=lbg.ravel(), ubg=ubg.ravel())
+            result = self._solver(
+                x0=z, p=given, lbx=low, ubx=high, lbg=lbg.ravel(), ubg=ubg.ravel()
+            )
             if not self._solver.stats()["success"]:
                 break
             z = result["x"].full().reshape(len(shares), -1)
@@ -126,7 +140,9 @@ class OptimalControl:
             system.constraints(s, u, following, context) / scales.constraints,
             command_limits(system, s, u),
         )
-        scaled = (column(following, elapsed + share) - self.middle[: ns + 1]) / self.spread[: ns + 1]
+        scaled = (column(following, elapsed + share) - self.middle[: ns + 1]) / self.spread[
+            : ns + 1
+        ]
         chosen = ca.SX.sym("chosen", self.stops)
         extra = ca.dot(chosen, problem("stop_costs", **system.signals(s, context)))
         final = decay * (system.terminal_cost(s, context) + extra)

@@ -60,12 +60,17 @@ class Planner:
         for _ in range(iterations):
             given = {"path": path, "context": episodes.context, "length": steps, "damping": damping}
             revision = self._revise(count, horizon, **given)["revision"]
-            out = run(self._follow, episodes, np.zeros(0), path=path, revision=revision, stride=stride)
+            out = run(
+                self._follow, episodes, np.zeros(0), path=path, revision=revision, stride=stride
+            )
             self.steps += int(out["steps"].sum(dtype=float))
             tried = Plans.of(out)
             better = tried.costs < costs
             np.copyto(path, tried.path, where=better)
-            costs, steps = np.where(better, tried.costs, costs), np.where(better, tried.steps, steps)
+            costs, steps = (
+                np.where(better, tried.costs, costs),
+                np.where(better, tried.steps, steps),
+            )
             damping = np.clip(damping * np.where(better, K("MD", 0.4), K("MI", 3.0)), 1e-4, 1e4)
             stride = np.where(better, np.minimum(K("SU", 2.0) * stride, 1), stride * K("SD", 0.4))
         return Plans(path, steps, costs)
@@ -117,7 +122,9 @@ def _backwards(system: System, scales: Scales) -> Scan:
     low, high = system.actuators.box(system.memory.previous(s[system.nx :, 0]))
     step = clip(-_solve(damped, q_u), low - u, high - u)
     for i in list(range(nu)) * (3 if nu > 1 else 0):
-        step[i] = clip(step[i] - (q_u[i] + damped[i, :] @ step) / damped[i, i], (low - u)[i], (high - u)[i])
+        step[i] = clip(
+            step[i] - (q_u[i] + damped[i, :] @ step) / damped[i, i], (low - u)[i], (high - u)[i]
+        )
     free = ca.logic_and(step > low - u, step < high - u)
     feedback = -_solve(damped * (free @ free.T) + ca.diag(1 - free), ca.diag(free) @ h_ux)
 

@@ -39,16 +39,25 @@ class Scout:
         scan.record("new_path", column(rollout.state, rollout.command))
         self._kernel = Kernel(scan, threads=session.settings.threads)
 
-    def __call__(self, episodes: Episodes, weights: np.ndarray, override: np.ndarray | float = np.inf) -> Plans:
+    def __call__(
+        self, episodes: Episodes, weights: np.ndarray, override: np.ndarray | float = np.inf
+    ) -> Plans:
         return Plans.of(run(self._kernel, episodes, weights, override=override))
 
     def pushes(self, count: int) -> np.ndarray:
         """Random openings: a push one way and perhaps back, then the policy or the idle command."""
-        rng, scales, horizon = self.session.rng, self.session.scales, self.session.system.problem.horizon
+        rng, scales, horizon = (
+            self.session.rng,
+            self.session.scales,
+            self.session.system.problem.horizon,
+        )
         first = horizon / 5 * rng.random(count) ** 2
         second = first + horizon / 5 * rng.random(count) ** 2 * (rng.random(count) < 0.5)
         t = np.arange(horizon)[:, None, None]
-        push = rng.choice([-1.0, 1.0], (len(scales.command_spread), count)) * scales.command_spread[:, None]
+        push = (
+            rng.choice([-1.0, 1.0], (len(scales.command_spread), count))
+            * scales.command_spread[:, None]
+        )
         afterwards = np.where(rng.random(count) < K("IDLE", 0.3), 0, np.inf)
         offsets = np.where(t <= first, push, np.where(t <= second, -push, afterwards))
         return (scales.command_middle[:, None] + offsets).astype(np.float32)
@@ -64,10 +73,16 @@ def best_plans(planner: Planner, scout: Scout, episodes: Episodes, weights: np.n
         override = scout.pushes(count * _GUESSES)
         override[..., :count] = np.inf
         plans = scout(repeated, weights, override)
-        if _SCREENING: plans = planner.improve(repeated, plans, _SCREENING)
+        if _SCREENING:
+            plans = planner.improve(repeated, plans, _SCREENING)
         winners = plans.costs.reshape(_GUESSES, count).argmin(axis=0) * count + np.arange(count)
         parts.append(planner.improve(chunk, plans[winners], _POLISH))
-    return Plans(*(np.concatenate(arrays, axis=-1) for arrays in zip(*(vars(p).values() for p in parts), strict=True)))
+    return Plans(
+        *(
+            np.concatenate(arrays, axis=-1)
+            for arrays in zip(*(vars(p).values() for p in parts), strict=True)
+        )
+    )
 
 
 def lessons(session: Session, episodes: Episodes, plans: Plans, per_plan: int) -> np.ndarray:
@@ -76,7 +91,9 @@ def lessons(session: Session, episodes: Episodes, plans: Plans, per_plan: int) -
     good = np.flatnonzero(np.isfinite(plans.costs))
     columns = np.repeat(good, per_plan)
     # Near the horizon a plan lets go, which a stationary controller must not learn.
-    usable = np.minimum(plans.steps, system.problem.horizon * (1 if system.problem.timed else K("USE", 0.6)))
+    usable = np.minimum(
+        plans.steps, system.problem.horizon * (1 if system.problem.timed else K("USE", 0.6))
+    )
     times = (usable[columns] * rng.random(len(columns)) ** K("EARLY", 3.0)).astype(int)
     p = episodes.context[: system.np, columns].T
     states, commands = np.split(plans.path[times, :, columns], [system.ns], axis=1)
@@ -90,7 +107,9 @@ class Student:
         self.session, self.policy = session, policy
         system, scan = session.system, Scan()
         lesson = scan.stream("lesson", system.ns + system.np + system.nu)
-        seen, p, target = ca.vertsplit(lesson, [0, system.ns, system.ns + system.np, lesson.numel()])
+        seen, p, target = ca.vertsplit(
+            lesson, [0, system.ns, system.ns + system.np, lesson.numel()]
+        )
         wanted, size = policy(scan, seen, p), policy.scales.command_spread
         low, high = system.actuators.box(system.memory.previous(seen[system.nx :, 0]))
         miss = (wanted - target) / size
@@ -103,8 +122,12 @@ class Student:
 
     def fit(self, weights: np.ndarray, data: np.ndarray, updates: int) -> np.ndarray:
         rng, (steps, rows) = self.session.rng, (K("FS", 32), 32)
-        shuffled = data[np.resize(rng.permutation(len(data)), -(-len(data) // (steps * rows)) * steps * rows)]
-        batches = np.ascontiguousarray(shuffled.reshape(-1, steps, rows, data.shape[1]).transpose(0, 1, 3, 2))
+        shuffled = data[
+            np.resize(rng.permutation(len(data)), -(-len(data) // (steps * rows)) * steps * rows)
+        ]
+        batches = np.ascontiguousarray(
+            shuffled.reshape(-1, steps, rows, data.shape[1]).transpose(0, 1, 3, 2)
+        )
         optimiser = Soap(self.policy.network.layers, K("FRATE", 0.02))
         for i, batch in enumerate(rng.integers(len(batches), size=updates)):
             gradient = self._kernel(rows, steps, weights, lesson=batches[batch])["gradients"]

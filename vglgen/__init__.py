@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vglgen.errors import InputError as InputError
     from vglgen.jobs.emitting import emit_c as emit_c
     from vglgen.jobs.emitting import verify as verify
+    from vglgen.jobs.evaluating import evaluate as evaluate
     from vglgen.jobs.training import build as build
     from vglgen.jobs.training import train as train
     from vglgen.model.builder import Model as Model
@@ -24,6 +25,7 @@ _HOMES = {
     "build": "jobs.training",
     "compare": "jobs.comparing",
     "emit_c": "jobs.emitting",
+    "evaluate": "jobs.evaluating",
     "table": "model.tables",
     "train": "jobs.training",
     "verify": "jobs.emitting",

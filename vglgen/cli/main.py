@@ -2,7 +2,7 @@
 
 import typer
 
-from vglgen.cli import emitting, training
+from vglgen.cli import emitting, evaluating, training
 
 app = typer.Typer(
     help="From a CasADi model to a near-optimal controller in dependency-free C.",
@@ -11,7 +11,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (training.train, emitting.emit_c, training.build, emitting.verify):
+for command in (
+    training.train,
+    emitting.emit_c,
+    training.build,
+    emitting.verify,
+    evaluating.evaluate,
+):
     app.command()(command)
 
 

@@ -16,8 +16,6 @@ from vglgen.policy.base import Policy, freeze, thaw
 from vglgen.policy.prior import find_prior, with_resting_input
 from vglgen.simulate.rollout import Outcome, Simulator
 
-_HELD_OUT = 1024
-
 
 class Status(NamedTuple):
     """A progress report."""
@@ -56,7 +54,7 @@ class Session:
         self.prior = find_prior(self.system, self.scales)
         if self.prior:
             self.system = System(with_resting_input(self.system.problem, self.prior))
-        self.held_out = self.scoring_episodes(self.rng)
+        self.held_out = self.system.scoring_episodes(self.rng)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
 
     def sample(self, count: int) -> Episodes:
@@ -64,14 +62,6 @@ class Session:
         episodes = self.system.sample(self.rng, count)
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
-
-    def scoring_episodes(self, rng: np.random.Generator) -> Episodes:
-        """Fresh episodes or, where the model lists its starts, each of those equally often."""
-        system, listed = self.system, len(self.system.problem.starts)
-        count = max(64, min(_HELD_OUT, 2**19 // system.problem.horizon // 16 * 16))
-        if listed:
-            count = listed * (math.ceil(count / listed) if system.nc or system.nw else 1)
-        return system.sample(rng, count)
 
     def report(self, stage: str, done: float) -> None:
         cost = self.best.outcome.cost if self.best else math.nan

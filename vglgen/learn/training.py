@@ -28,7 +28,7 @@ def train_controller(
     system, best = session.system, session.best
 
     # The held-out starts chose the weights, so the reported cost comes from others.
-    episodes = session.scoring_episodes(np.random.default_rng(2**63))
+    episodes = system.scoring_episodes(np.random.default_rng(2**63))
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
     lost = int(np.isinf(outcome.costs).sum())
     if lost:

@@ -189,6 +189,13 @@ class System:
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
         return Episodes(np.vstack([x, memory]), context, noise)
 
+    def scoring_episodes(self, rng: np.random.Generator) -> Episodes:
+        """Fresh episodes or, where the model lists its starts, each of those equally often."""
+        count = max(64, min(1024, 2**19 // self.problem.horizon // 16 * 16))
+        if listed := len(self.problem.starts):
+            count = listed * (-(-count // listed) if self.nc or self.nw else 1)
+        return self.sample(rng, count)
+
     def central_start(self, p: np.ndarray) -> np.ndarray:
         """The start in the middle of every range."""
         context, listed = self.nominal_context(p), self.problem.starts

@@ -1,5 +1,7 @@
 """Where IPOPT starts from. Different guesses end in different basins."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vglgen.compiler.reference import Batched
@@ -11,15 +13,20 @@ from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories
 
 
 def guesses(
-    plant: ReferencePlant, scales: Scales, prior: Prior | None, episodes: Episodes, drive: Drive
+    plant: ReferencePlant,
+    scales: Scales,
+    prior: Prior | None,
+    episodes: Episodes,
+    fresh: Callable[[int], Drive],
 ) -> list[list[Plan]]:
     """For each episode: the controller's own run, its runs after an opening push either way, and
-    a straight line to the resting point."""
+    a straight line to the resting point. `fresh` resets the controller for that many episodes."""
     system = plant.system
     pushes = scales.command_middle + np.outer([1, -1], scales.command_spread)
-    runs = [plant.run(episodes, drive)]
+    runs = [plant.run(episodes, fresh(len(episodes)))]
     runs += [
-        plant.run(episodes, _pushed(drive, push, system.problem.horizon // 12)) for push in pushes
+        plant.run(episodes, _pushed(fresh(len(episodes)), push, system.problem.horizon // 12))
+        for push in pushes
     ]
     s, _, context, _ = system.symbols()
     boundaries = Batched([s, context], [system.boundaries(s, context) / scales.boundaries])

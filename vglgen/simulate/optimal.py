@@ -77,6 +77,8 @@ class OptimalControl:
             plan = self.solve(context, guess)
             if plan.cost <= solved.get((plan.steps, plan.boundary), plan).cost:
                 solved[plan.steps, plan.boundary] = plan
+        if not solved:
+            return None
         best = min(solved.values(), key=lambda plan: plan.cost)
         if best.boundary is not None:
             best = self._best_final_time(context, best)

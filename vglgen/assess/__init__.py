@@ -1,0 +1,1 @@
+"""Measuring a trained controller, always through its compiled C."""

@@ -1,0 +1,87 @@
+"""A controller's compiled C on a float64 plant, beside the baselines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from vglgen.assess.outcomes import Referee
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.trace import Trace
+from vglgen.export.compiled import CompiledController
+from vglgen.export.source import encoded_source
+from vglgen.model.scales import Scales, survey
+from vglgen.model.system import Episodes, System
+from vglgen.policy.controller import TrainedController
+from vglgen.policy.prior import Prior, find_prior
+from vglgen.simulate.guesses import guesses
+from vglgen.simulate.optimal import OptimalControl, Plan
+from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories
+from vglgen.simulate.stability import Equilibrium, equilibria
+
+
+@dataclass
+class Bench:
+    """Each part is built when it is first used."""
+
+    controller: TrainedController
+
+    @property
+    def system(self) -> System:
+        return self.controller.system
+
+    @cached_property
+    def scales(self) -> Scales:
+        return survey(self.system)
+
+    @cached_property
+    def prior(self) -> Prior | None:
+        return find_prior(self.system, self.scales)
+
+    @cached_property
+    def plant(self) -> ReferencePlant:
+        return ReferencePlant(self.system)
+
+    @cached_property
+    def referee(self) -> Referee:
+        return Referee(self.system, self.scales, self.prior)
+
+    @cached_property
+    def compiled(self) -> CompiledController:
+        return CompiledController(self.system, encoded_source(self.controller, "float"), "float")
+
+    @cached_property
+    def lqr(self) -> Drive | None:
+        """The regulator of the resting point, with its commands clipped to the limits."""
+        system, prior = self.system, self.prior
+        if prior is None or not prior.regulated:
+            return None
+        seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
+        previous = system.memory.previous(seen[system.nx :, 0])
+        command = system.actuators.limit(prior.clipped_lqr(Trace(), seen, p), previous)
+        function = Batched([seen, p], [command])
+        return lambda seen, p: function(seen, p)[0]
+
+    @cached_property
+    def equilibria(self) -> list[Equilibrium]:
+        policy, weights = self.controller.policy, self.controller.weights
+        return equilibria(self.system, self.scales, self.prior, policy, weights)
+
+    def drive(self, count: int) -> Drive:
+        """The C, freshly reset for `count` episodes."""
+        self.compiled.reset(count)
+        return self.compiled.drive
+
+    def run(self, episodes: Episodes) -> Trajectories:
+        return self.plant.run(episodes, self.drive(len(episodes)))
+
+    def optima(self, episodes: Episodes) -> list[Plan | None]:
+        """IPOPT's best from several guesses, for noise-free episodes. None where it finds none."""
+        starts = guesses(self.plant, self.scales, self.prior, episodes, self.drive)
+        contexts = np.transpose(episodes.context)
+        return [self._solver.best(*given) for given in zip(contexts, starts, strict=True)]
+
+    @cached_property
+    def _solver(self) -> OptimalControl:
+        return OptimalControl(self.system, self.scales)

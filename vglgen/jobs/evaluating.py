@@ -1,0 +1,45 @@
+"""`vglgen evaluate`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from vglgen.assess.bench import Bench
+from vglgen.assess.evaluation import Evaluation, evaluation
+from vglgen.assess.gap import affordable_starts
+from vglgen.jobs.locate import controller_path
+from vglgen.limits import whole_number
+from vglgen.policy.file import load
+from vglgen.simulate.starts import read_starts
+
+
+@dataclass(frozen=True)
+class Evaluated(Evaluation):
+    file: Path
+
+
+def evaluate(
+    file: str | Path | None = None,
+    starts: str | Path | None = None,
+    optimal: int | None = None,
+    seed: int = 0,
+) -> Evaluated:
+    """Run a controller's compiled C on unseen starts, beside clipped LQR and IPOPT's optimum.
+
+    `starts` is a CSV file to use in place of random ones. IPOPT solves the first `optimal` of
+    them: by default up to 32, and fewer for a large model.
+    """
+    seed = whole_number(seed, "seed", 0, "--seed")
+    if optimal is not None:
+        optimal = whole_number(optimal, "batch", 0, "--optimal")
+    path = controller_path(file)
+    bench = Bench(load(path))
+    system, rng = bench.system, np.random.default_rng([seed, 2**61])
+    episodes = system.scoring_episodes(rng) if starts is None else read_starts(starts, system, rng)
+    with threadpool_limits(1):
+        found = evaluation(
+            bench, episodes, affordable_starts(system) if optimal is None else optimal
+        )
+    return Evaluated(**vars(found), file=path)

@@ -86,7 +86,8 @@ def _optimiser(name: str, method: str, options: Options, rule: Rule) -> Optimise
         scale = 0.2 if options.online else 1
         rates = [rates[0] or 0.01 * scale, rates[1] or 0.001 * scale]
     make: Callable[..., Optimiser] = partial(optimiser_named, name)
-    make = OnlineAdam if options.online and name == "adam" else make
+    if options.online and name == "adam":
+        make = OnlineAdam
     pairs = zip(rule.networks, rates, strict=False)
     parts = [(make(network.layers, rate), network.end) for network, rate in pairs]
     return Apart(parts) if len(parts) > 1 else parts[0][0]

@@ -60,8 +60,8 @@ def _value_lessons(targets: Targets) -> list[Lesson]:
     rule, values = targets.rule, targets.values
     lessons = [(values.estimate, rule.value_weight * (values.target - values.estimate))]
     if rule.learn_end:
-        there = targets.scan, targets.rollout.following, targets.rollout.p
-        end = rule.critic.value(*there, rule.policy(*there))
+        there = _there(targets)
+        end = rule.critic.value(*there, targets.scan.detach(rule.policy(*there)))
         lessons.append((end, _at_end(targets, rule.value_weight * (values.next_target - end))))
     return lessons
 
@@ -74,7 +74,7 @@ def _gradient_lessons(targets: Targets) -> list[Lesson]:
     error = weighted(rule, earlier, gradients.target - gradients.estimate)
     lessons = [(gradients.estimate, error)]
     if rule.learn_end:
-        end = rule.critic.gradient(scan, targets.rollout.following, targets.rollout.p)
+        end = rule.critic.gradient(*_there(targets))
         lessons.append((end, _at_end(targets, weighted(rule, choice, gradients.next_target - end))))
     return lessons
 
@@ -97,6 +97,11 @@ def _previous(scan: Scan, matrix: ca.SX) -> ca.SX:
     carry = scan.carry(0 * entries)
     scan.advance(carry, entries)
     return ca.SX(matrix.sparsity(), carry)
+
+
+def _there(targets: Targets) -> tuple[Scan, ca.SX, ca.SX]:
+    """The next state as a given: under a greedy policy it depends on the critic's weights too."""
+    return targets.scan, targets.scan.detach(targets.rollout.following), targets.rollout.p
 
 
 def _at_end(targets: Targets, error: ca.SX) -> ca.SX:

@@ -5,53 +5,37 @@ from functools import cache
 import casadi as ca
 import numpy as np
 import pytest
+from falling_body import (
+    DISCOUNT,
+    HIDDEN,
+    HORIZON,
+    PRICES,
+    SHARPNESS,
+    body,
+    clipped_cost,
+    dynamics,
+    error,
+    final_cost,
+    perceptron,
+    step_cost,
+)
 
 import vglgen
 from vglgen.compiler.kernel import Kernel
 from vglgen.learn.thesis import gradients
 from vglgen.model.scales import survey
-from vglgen.model.system import System
 from vglgen.policy.base import thaw
 from vglgen.policy.file import load
 from vglgen.policy.greedy import GreedyPolicy
 from vglgen.simulate.rollout import Simulator, run
 
-DISCOUNT, HORIZON, HIDDEN, EPISODES = 0.9, 7, 5, 19
-SHARPNESS, PRICES = np.array([0.7, 1.1]), np.array([0.8, 1.5])
+EPISODES = 19
 laws = pytest.mark.parametrize("law", ["sigmoidal", "quadratic"])
-
-
-def dynamics(x, u):
-    """A falling body whose two controls act through a matrix that depends on the state."""
-    return ca.vertcat(
-        x[0] + 0.3 * x[1] + 0.05 * u[0],
-        x[1] + 0.3 * ((1 + 0.2 * ca.cos(x[2])) * u[0] - 0.8 + 0.1 * u[1]),
-        0.9 * x[2] + 0.1 * ca.sin(x[0]) + 0.4 * u[1],
-    )
-
-
-def step_cost(x, u, law):
-    affine = 0.3 * x[2] ** 2 + 0.1 * x[0] + 0.4 * u[0] + 0.1 * x[1] * u[1]
-    if law == "quadratic":
-        return affine + ca.dot(PRICES, u**2) / 2
-    entropy = sum(ca.if_else(share > 0, share * ca.log(2 * share), 0) for share in (u, 1 - u))
-    return affine + ca.dot(SHARPNESS, entropy)
-
-
-def final_cost(x):
-    return x[1] ** 2 + 0.4 * x[0] + x[2] ** 2
 
 
 @cache
 def setting(law):
-    model = vglgen.Model("body", dt=1, horizon=HORIZON, discount=DISCOUNT)
-    x = model.state("x", start=([0.3, -1, -1], [3, 0, 1]), size=3)
-    u = model.control("u", bounds=(0, 1) if law == "sigmoidal" else None, size=2)
-    model.next(x, dynamics(x, u))
-    model.cost(step_cost(x, u, law))
-    model.terminal_cost(final_cost(x))
-    model.stop_when(x[0] <= 0)
-    system, rng = System(model.freeze()), np.random.default_rng(1)
+    system, rng = body(law, (0, 1) if law == "sigmoidal" else None), np.random.default_rng(1)
     scales = survey(system)
     policy = GreedyPolicy(system, scales, (HIDDEN,))
     weights = policy.network.initial_weights(rng, last_gain=0.3)
@@ -75,17 +59,11 @@ def gradient(law, method, precision="double"):
     return outputs(law, method, precision)["gradients"].sum(axis=0, dtype=float)
 
 
-def error(found, expected):
-    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
 def literal_step(law):
     """One step and all of its matrices, written out from the thesis in plain CasADi."""
     _, scales, policy, weights, _ = setting(law)
     x, u, w = ca.SX.sym("x", 3), ca.SX.sym("u", 2), ca.SX.sym("w", len(weights))
-    w1, b1, w2, b2 = ca.vertsplit(w, np.cumsum([0, 3 * HIDDEN, HIDDEN, 3 * HIDDEN, 3]).tolist())
-    hidden = ca.tanh(w1.reshape((3, HIDDEN)).T @ ((x - scales.middle) / scales.spread) + b1)
-    critic = (w2.reshape((HIDDEN, 3)).T @ hidden + b2) * policy.critic.scale
+    critic = perceptron(w, (x - scales.middle) / scales.spread, 3) * policy.critic.scale
 
     f, cost = dynamics(x, u), step_cost(x, u, law)
     effect = ca.jacobian(f, u)
@@ -93,8 +71,7 @@ def literal_step(law):
     action = 1 / (1 + ca.exp(-q / SHARPNESS)) if law == "sigmoidal" else q / PRICES
     compliance = ca.inv(ca.hessian(cost, u)[0])
 
-    share = x[0] / (x[0] - f[0])
-    clipped = share * cost + DISCOUNT**share * final_cost(x + share * (f - x))
+    clipped = clipped_cost(x, f, cost)
     parts = {
         "f": f,
         "G": critic,

@@ -58,11 +58,9 @@ def test_verify_reports_the_sizes_that_gcc_reports(tmp_path):
     measured = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)["footprint"]
     run(*GCC.split(), "-std=c99", "-O2", "-fstack-usage", "-c", source, folder=tmp_path)
     flash = int(run("arm-none-eabi-size", tmp_path / "plant.o").splitlines()[1].split()[0])
-    frames = dict(re.findall(r":([\w.]+)\t(\d+)", (tmp_path / "plant.su").read_text()))
-    step = int(frames.pop("plant_step"))
+    frames = [int(size) for size in re.findall(r"\t(\d+)", (tmp_path / "plant.su").read_text())]
     assert measured["flash"] == pytest.approx(flash, abs=8)
-    assert 2 * 40 * 4 < step <= measured["stack"] <= step + max(map(int, frames.values()))
-    assert measured["stack"] < 512
+    assert 2 * 40 * 4 < max(frames) <= measured["stack"] <= sum(frames) < 512
     assert measured["ram"] == 8
 
 

@@ -209,7 +209,7 @@ class _Block:
             printer.looped.update(node.op for node in data.nodes)
             body = inner.print([(f"{name}[i] = {{}};", result)])
             self.lines += [f"for (int i = 0; i < {size}; i++) {{", *(f"    {b}" for b in body), "}"]
-            self._close_stage("" if printer.vector else "Hidden layers")
+            self._close_stage("" if printer.vector else "The network")
 
     def _storage(self, size: int) -> str:
         if self.spare[size]:

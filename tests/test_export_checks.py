@@ -52,7 +52,7 @@ def edit(path, pattern, replacement):
     [
         (r"(vgl_matrix1\[\d+\] = \{\s+)[^,]+", r"\g<1>0.9f", "where Python commands"),
         (r"(vgl_matrix1\[\d+\] = \{\s+-?\d\.\d{6})\d*", r"\g<1>55", "was edited, or is stale"),
-        (r"\(1\.0f < (t\d+)\) \? 1\.0f", r"(0.1f < \1) ? 0.1f", "where Python commands"),
+        (r"-1\.0f, 1\.0f\)", "-1.0f, 0.1f)", "where Python commands"),
         (r"covered \|\| vgl_finite\(x, SMALL_NX\)", "true", "raises no flag"),
         (r"return sound", "return return", "does not compile"),
     ],

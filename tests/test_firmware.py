@@ -61,7 +61,7 @@ def test_verify_reports_the_sizes_that_gcc_reports(tmp_path):
     frames = [int(size) for size in re.findall(r"\t(\d+)", (tmp_path / "plant.su").read_text())]
     assert measured["flash"] == pytest.approx(flash, abs=8)
     assert 2 * 40 * 4 < max(frames) <= measured["stack"] <= sum(frames) < 512
-    assert measured["ram"] == 8
+    assert measured["ram"] == 4
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "rv32"])

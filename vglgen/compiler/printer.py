@@ -81,7 +81,8 @@ class Printer:
         if text is None:
             self._define(op)
             return f"{self.prefix}{op}({', '.join(args)})"
-        return text.format(*map(_grouped, args), prefix=self.prefix)
+        is_call = text.startswith("{prefix}")
+        return text.format(*(args if is_call else map(_grouped, args)), prefix=self.prefix)
 
     def gather(self, table: tuple[float, ...], index: str) -> str:
         name = self.tables.setdefault(table, f"{self.prefix}table{len(self.tables)}")
@@ -124,17 +125,18 @@ class _Block:
         self.uses: Counter[int] = Counter()
         self.names: Counter[str] = Counter()
         self.stage, self.stage_start = "", 0
-        self.labelled: set[int] = set()
+        self.whole: set[int] = set()  # nodes that will be a whole right-hand side
         self.spare: dict[int, list[str]] = defaultdict(list)  # arrays that are done with, by size
 
     def print(self, assignments: Sequence[tuple[str, int]]) -> list[str]:
         roots = [*(node for _, node in assignments), *self.places]
         order = [i for i in self.graph.ancestors(roots, stop=self.given) if i not in self.given]
         self.uses.update(roots)
+        self.whole.update(roots)
         for index in order:
             op, args, data = self.graph.nodes[index]
             self.uses.update(args)
-            self.labelled.update(args if op == "label" and data.name else ())
+            self.whole.update(args if op == "pack" or (op == "label" and data.name) else ())
         for index in order:
             if self.graph.nodes[index].op in ARRAY_OPERATIONS:
                 self._array(index)
@@ -169,13 +171,16 @@ class _Block:
             return self._as("real", args[0])
         if op == "gather":
             return printer.gather(data, self._as("real", args[0]))
+        if op == "clamp":
+            printer.used[op] += 1
+            return f"{printer.prefix}clamp({', '.join(self._as('real', a) for a in args)})"
         takes = OPERATIONS[op].takes
         return printer.operation(op, [self._as(k, a) for k, a in zip(takes, args, strict=True)])
 
     def _scalar(self, index: int) -> None:
         op, _, data = self.graph.nodes[index]
         text = self._expression(index)
-        longest = _LONGEST_INLINED * (2 if index in self.labelled else 1)
+        longest = _LONGEST_INLINED * (2 if index in self.whole else 1)
         short = self.uses[index] == 1 and len(text) <= longest
         if index in self.places:
             self.text[index] = self.places[index]

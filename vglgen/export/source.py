@@ -17,6 +17,7 @@ from vglgen.errors import InputError
 from vglgen.export.constants import without_constant_work
 from vglgen.export.edits import sealed
 from vglgen.export.folding import folded
+from vglgen.export.idioms import idiomatic
 from vglgen.export.names import comment, identifiers
 from vglgen.model.actuators import Actuators
 from vglgen.model.problem import middles
@@ -141,7 +142,8 @@ class _Writer:
         formula = trace.formula({output: function(trace, *symbols)})
         graph = Graph()
         arguments = {name: graph.input(name, size) for name, size in formula.inputs}
-        results = graph.inline(without_constant_work(formula, self._weights), arguments)[output]
+        formula = idiomatic(without_constant_work(formula, self._weights))
+        results = graph.inline(formula, arguments)[output]
         given = {
             node: self._element(name, i)
             for name, nodes in arguments.items()

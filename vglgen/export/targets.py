@@ -88,9 +88,20 @@ def cross_compile(
         link = [*bundled, "-O2", "-T", "link.ld", "-Wl,--gc-sections", f"-Wl,-e,{entries[0]}"]
         link += [*(f"{unit}.o" for unit in units), *libraries, "-o", "image.elf"]
         # The helpers take seconds to build, so they are kept between runs.
-        kept = cache_folder() / "zig" if helpers else None
-        run_compiler(link if helpers else [*link, "-nostdlib"], folder, kept)
-        return _image(target, ELFFile(io.BytesIO((folder / "image.elf").read_bytes())), entries)
+        if helpers and any(_has_undefined(_elf(folder / f"{unit}.o")) for unit in units):
+            run_compiler(link, folder, kept=cache_folder() / "zig")
+        else:
+            run_compiler([*link, "-nostdlib"], folder)
+        return _image(target, _elf(folder / "image.elf"), entries)
+
+
+def _elf(path: Path) -> Any:
+    return ELFFile(io.BytesIO(path.read_bytes()))
+
+
+def _has_undefined(elf: Any) -> bool:
+    symbols = elf.get_section_by_name(".symtab").iter_symbols()
+    return any(symbol.name and symbol["st_shndx"] == "SHN_UNDEF" for symbol in symbols)
 
 
 def _words(command: str) -> list[str]:

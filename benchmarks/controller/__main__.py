@@ -1,0 +1,50 @@
+"""What the emitted C costs per step, beside MPC on this machine and CasADi's C on a Cortex-M4.
+
+    python -m benchmarks.controller host     # needs gcc and osqp
+    python -m benchmarks.controller chip     # needs arm-none-eabi-gcc with newlib
+
+Controllers are trained with default settings. `--keep FOLDER` stores them for the next run.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import vglgen
+from benchmarks.controller import chip, host
+from vglgen.files import bundled
+from vglgen.policy.controller import TrainedController
+from vglgen.policy.file import load
+
+MODELS = sorted(path.stem for path in bundled("models").glob("*.py"))
+
+
+def trained(case: str, folder: Path) -> TrainedController:
+    """A case is a bundled model's name, perhaps with hidden sizes, as in `lander:8,8`."""
+    name, _, hidden = case.partition(":")
+    file = folder / case.replace(":", "-") / f"{name}.vgl"
+    if not file.is_file():
+        options = {"hidden": tuple(map(int, hidden.split(",")))} if hidden else {}
+        vglgen.train(bundled("models") / f"{name}.py", out=file.parent, **options)
+    return load(file)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=["host", "chip"])
+    parser.add_argument("cases", nargs="*", help="for chip; by default, every bundled model")
+    parser.add_argument("--keep", type=Path)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.keep or Path(scratch)
+        if given.part == "host":
+            host.report(trained("crazyflie_linear", folder))
+        else:
+            cases = given.cases or [*MODELS, "crazyflie_linear:32,32"]
+            chip.report((case, trained(case, folder)) for case in cases)
+
+
+if __name__ == "__main__":
+    main()

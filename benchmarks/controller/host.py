@@ -1,0 +1,103 @@
+"""Time per step and closed-loop cost on this machine, beside MPC and CasADi's C."""
+
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.controller import mpc
+from benchmarks.controller.casadi_c import casadi_source
+from vglgen.assess.bench import Bench
+from vglgen.export.compiled import FLAGS
+from vglgen.export.source import encoded_source
+from vglgen.model.system import Episodes
+from vglgen.policy.controller import TrainedController
+
+_EPISODES, _REPEATS = 32, 3
+# Each state waits for the command before it, so that the CPU cannot overlap two steps.
+_TIMER = """
+#define _POSIX_C_SOURCE 199309L
+#include <stdio.h>
+#include <time.h>
+#include "{name}.h"
+int casadi_step(const float *x, const float *p, float *u);
+static float states[{count}][{nx}];
+
+int main(void) {{
+    {name}_t controller;
+    float x[{nx}], u[{nu}] = {{0}};
+    struct timespec start, end;
+    if (fread(states, sizeof states, 1, stdin) != 1) return 1;
+    {name}_reset(&controller, NULL);
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (int k = 0; k < 200 * {count}; k++) {{
+        float nothing = 0;
+        for (int i = 0; i < {nu}; i++) nothing += 0.0f * u[i];
+        for (int i = 0; i < {nx}; i++) x[i] = states[k % {count}][i] + nothing;
+        {call};
+    }}
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    double seconds = end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
+    printf("%g", seconds / (200 * {count}));
+}}
+"""
+
+
+def report(controller: TrainedController) -> None:
+    bench, name = Bench(controller), controller.problem.name
+    episodes = bench.system.sample(np.random.default_rng(1), _EPISODES)
+    optimum = np.mean([plan.cost for plan in bench.optima(episodes)])
+    run = bench.run(episodes)
+    states = run.seen.transpose(2, 0, 1).reshape(-1, bench.system.nx)
+    own = _time_c(controller, f"{name}_step(&controller, x, NULL, u)", states)
+    rows = {
+        "vglgen": (own, run.costs.mean()),
+        "CasADi's C for the same policy": (
+            _time_c(controller, "casadi_step(x, NULL, u)", states),
+            None,
+        ),
+        "MPC: OSQP, condensed": _run_mpc(bench, mpc.CondensedOsqp, episodes),
+        "MPC: OSQP, sparse": _run_mpc(bench, mpc.SparseOsqp, episodes),
+        "MPC: Fatrop": _run_mpc(bench, mpc.Fatrop, episodes),
+    }
+    print("| Controller | µs per step | Times vglgen's | Cost above the optimum |")
+    print("| --- | ---: | ---: | ---: |")
+    for label, (seconds, cost) in rows.items():
+        gap = "" if cost is None else f"{cost / optimum - 1:.2%}"
+        print(f"| {label} | {1e6 * seconds:.3g} | {seconds / own:,.1f} | {gap} |")
+
+
+def _time_c(controller: TrainedController, call: str, states: np.ndarray) -> float:
+    system = controller.system
+    timer = _TIMER.format(
+        name=controller.problem.name, count=len(states), nx=system.nx, nu=system.nu, call=call
+    )
+    sources = encoded_source(controller, "float")
+    sources |= {"policy.c": casadi_source(controller), "timer.c": timer.encode()}
+    with tempfile.TemporaryDirectory() as folder:
+        for file, text in sources.items():
+            Path(folder, file).write_bytes(text)
+        units = [file for file in sources if file.endswith(".c")]
+        subprocess.run(["gcc", *FLAGS, *units, "-lm", "-o", "timer"], cwd=folder, check=True)
+        given = states.astype(np.float32).tobytes()
+        return min(
+            float(subprocess.check_output([Path(folder, "timer")], input=given))
+            for _ in range(_REPEATS)
+        )
+
+
+def _run_mpc(bench: Bench, kind: Callable, episodes: Episodes) -> tuple[float, float]:
+    """The mean over steps of the least time in any repeat, and the mean cost."""
+    plant, times = mpc.linear(bench.system), []
+    for _ in range(_REPEATS):
+        solver = kind(plant)
+
+        def drive(seen: np.ndarray, _: np.ndarray, solver: Callable = solver) -> np.ndarray:
+            u, seconds = solver(seen[:, 0])
+            times.append(seconds)
+            return np.clip(u, plant.low, plant.high)[:, None]
+
+        costs = [bench.plant.run(episodes[[k]], drive).costs for k in range(len(episodes))]
+    return np.reshape(times, (_REPEATS, -1)).min(axis=0).mean(), np.mean(costs)

@@ -35,7 +35,8 @@ def verify_sources(
     """Run every check on the C, or raise `CheckFailed` at the first that it fails."""
     system = controller.system
     compiled = CompiledController(system, sources, precision)
-    count = max(8, min(64, 2**14 // system.problem.horizon))
+    steps = min(2**14, 2**28 // (1 + len(controller.weights)))  # about a second's worth
+    count = max(8, min(64, steps // system.problem.horizon))
     episodes = system.sample(np.random.default_rng(2**62), count)
     plant, python = ReferencePlant(system), python_controller(controller)
     compiled.reset(count)

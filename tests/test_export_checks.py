@@ -119,6 +119,16 @@ def test_bad_options_exit_2(file, words, message):
     assert status == 2 and message in answer["error"]
 
 
+def test_build_takes_the_options_of_emit_c(models, tmp_path):
+    options = ["--with", "cmake", "--target", "cortex-m7", "--precision", "double"]
+    status, answer = command(
+        "build", models / "lander.py", "--out", tmp_path, "--iterations", 1, *options
+    )
+    assert status == 0 and answer["emitted"]["footprint"]["target"] == "cortex-m7"
+    assert (tmp_path / "CMakeLists.txt").is_file()
+    assert "const double *x" in (tmp_path / "lander.h").read_text()
+
+
 def test_nan_on_both_sides_is_no_agreement():
     with pytest.raises(vglgen.CheckFailed):
         verification._compare_costs(np.full(8, np.nan), np.full(8, np.nan), 1e-3)

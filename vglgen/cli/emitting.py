@@ -33,20 +33,16 @@ def emitting_options(
     precision: Annotated[
         Literal["float", "double"], Option(help="The C type of numbers.")
     ] = "float",
+    extras: Extras = "",
+    target: Target = None,
 ) -> None:
     """Only its signature is used."""
 
 
 @takes(emitting_options)
-def emit_c(
-    file: ControllerFile = None,
-    json: Json = False,
-    extras: Extras = "",
-    target: Target = None,
-    **options: Any,
-) -> None:
+def emit_c(file: ControllerFile = None, json: Json = False, **options: Any) -> None:
     """Write a controller as C, compile it, and check it in closed loop."""
-    finish(lambda: vglgen.emit_c(file, extras=extras, target=target, **options), summary, json)
+    finish(lambda: vglgen.emit_c(file, **options), summary, json)
 
 
 def verify(

@@ -10,6 +10,7 @@ from benchmarks.thesis import (
     clipping,
     divergence,
     exploration,
+    methods,
     pontryagin,
     second_order,
     steadiness,
@@ -25,6 +26,8 @@ EXPERIMENTS = {
     "clipping-pole": clipping.pole,
     "clipping-lander": clipping.landing,
     "second-order": second_order.main,
+    "speed": methods.speed,
+    "models": methods.models,
 }
 
 

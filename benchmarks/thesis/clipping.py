@@ -19,11 +19,12 @@ POLE = {
     "VGL(1)": (0.1, 1e-3, 1e-4, 0),
     "HDP": (0.1, 0.01, 1e-3, 0.15),
 }
+# The thesis's rates, for the mean of the five updates. On their sum, the thrust can saturate.
 LANDER = {
-    "BPTT": (1, 0, 0.01, 0),
-    "VGL(0)": (20, 1e-5, 1e-3, 0),
-    "VGL(1)": (20, 1e-6, 1e-3, 0),
-    "HDP": (10, 1e-5, 1e-5, 0.2),
+    "BPTT": (1, 0, 0.01 / 5, 0),
+    "VGL(0)": (20, 1e-5 / 5, 1e-3 / 5, 0),
+    "VGL(1)": (20, 1e-6 / 5, 1e-3 / 5, 0),
+    "HDP": (10, 1e-5 / 5, 1e-5 / 5, 0.2),
 }
 
 
@@ -47,19 +48,26 @@ def outcomes(setup, name, settings, clipping, seeds, marks):
 
 
 def pole(report: Report, seeds: int = 5) -> None:
-    cases = [(name, pole_setup(), name, 20_000) for name in METHODS]
+    cases = [(name, pole_setup(), name, 100_000 if name == "HDP" else 20_000) for name in METHODS]
     _compare(
-        report, "clipping-pole", cases, POLE, seeds, "steps balanced", lambda o: o.steps.mean()
+        report,
+        "clipping-pole",
+        cases,
+        POLE,
+        seeds,
+        "steps balanced",
+        lambda o: o.steps.mean(),
+        (0, 310),
     )
 
 
 def landing(report: Report, seeds: int = 5) -> None:
-    cases = [(name, lander_setup(1), name, 10_000) for name in METHODS]
-    cases.append(("BPTT, step 0.01", lander_setup(0.01), "BPTT", 2000))
-    _compare(report, "clipping-lander", cases, LANDER, seeds, "cost", lambda o: o.cost)
+    cases = [(name, lander_setup(1), name, 30_000) for name in METHODS]
+    cases.append(("BPTT, step 0.01", lander_setup(0.01), "BPTT", 5000))
+    _compare(report, "clipping-lander", cases, LANDER, seeds, "cost", lambda o: o.cost, (28, 42))
 
 
-def _compare(report, figure, cases, settings, seeds, quantity, score) -> None:
+def _compare(report, figure, cases, settings, seeds, quantity, score, limits) -> None:
     rows, panels = (
         [],
         report.figure(figure, [case[0] for case in cases], 4 if len(cases) == 4 else 3),
@@ -72,5 +80,5 @@ def _compare(report, figure, cases, settings, seeds, quantity, score) -> None:
             curves = np.array([[score(outcome) for outcome in each] for each in runs])
             draw(axes, marks, curves, label, colour)
             rows[-1].append(curves[:, -1])
-        axes.set(xscale="log", yscale="log", ylabel=quantity)
+        axes.set(xscale="log", ylabel=quantity, ylim=limits)
     report.table(["Rule", "Iterations", f"With clipping: {quantity}", "Without"], rows)

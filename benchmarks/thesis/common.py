@@ -86,12 +86,12 @@ def at(sequence: Iterator[np.ndarray], marks: Iterable[int]) -> Iterator[np.ndar
         taken = mark + 1
 
 
-def log_marks(last: int, per_decade: int = 15) -> list[int]:
+def log_marks(last: int, per_decade: int = 25) -> list[int]:
     count = round(per_decade * np.log10(last)) + 1
     return np.unique(np.geomspace(1, last, count).round().astype(int)).tolist()
 
 
-def first_below(curves: np.ndarray, marks: Sequence[int], level: float) -> float:
-    """The median over the seeds of the first mark at which the curve is under the level."""
-    firsts = [marks[np.argmax(row < level)] if (row < level).any() else np.inf for row in curves]
-    return float(np.median(firsts))
+def settled(curves: np.ndarray, marks: Sequence[int], level: float) -> np.ndarray:
+    """For each seed, the first mark from which the curve stays under the level."""
+    ceilings = np.maximum.accumulate(curves[:, ::-1], axis=1)
+    return np.r_[marks, np.inf][len(marks) - (ceilings < level).sum(axis=1)]

@@ -86,10 +86,11 @@ def matrix(update):
     return np.transpose([update(step) - update(-step) for step in 1e-8 * np.eye(2)]) / 2e-8
 
 
-def distances(update, iterations=3000):
+def distances(update):
     """`|p|` over its first value. The rate is small enough to follow the continuous flow."""
     eigenvalues = np.linalg.eigvals(matrix(update))
-    share = 0.005 if eigenvalues.real.max() > 0 else 0.5
+    # Stable flows here are stiff, so they take longer steps, and more of them.
+    share, iterations = (0.005, 3000) if eigenvalues.real.max() > 0 else (1.8, 30_000)
     optimiser = GradientDescent((), share / abs(eigenvalues).max())
     path = [np.array([1e-7, 1e-7])]
     for _ in range(iterations):
@@ -105,6 +106,8 @@ def main(report: Report) -> None:
         found, path = matrix(update), distances(update)
         roots = ", ".join(f"{root:.4g}" for root in np.linalg.eigvals(found))
         rows.append([name, " ".join(f"{m:.5g}" for m in found.ravel()), roots, path[-1]])
-        axes.semilogy(path, label=name, linestyle="--" if "Ω" in name else "-")
+        axes.loglog(
+            range(1, len(path) + 1), path, label=name, linestyle="--" if "Ω" in name else "-"
+        )
     axes.set(xlabel="iteration", ylabel="|p| / |p at the start|")
-    report.table(["Rule", "M, by rows", "Eigenvalues", "|p| grows by"], rows)
+    report.table(["Rule", "M, by rows", "Eigenvalues", "Last |p| over first"], rows)

@@ -67,7 +67,7 @@ def history(lambda_: float, seed: int, marks) -> np.ndarray:
     targets.scan.record("target", targets.gradients.next_target[:2])
     targets.scan.record("command", targets.rollout.command)
     kernel, truth, rows = Kernel(targets.scan, "double", 1), open_loop(), []
-    for weights in at(learner.weights(seed, "sgd", 0.003), marks):
+    for weights in at(learner.weights(seed, "rprop"), marks):
         out = {
             name: a[..., 0] for name, a in run(kernel, learner.episodes, weights).items() if a.size
         }
@@ -77,7 +77,7 @@ def history(lambda_: float, seed: int, marks) -> np.ndarray:
     return np.array(rows)
 
 
-def main(report: Report, seeds: int = 3) -> None:
+def main(report: Report, seeds: int = 5) -> None:
     (axes,) = report.figure("pontryagin", ["Along one trajectory, as learning goes on"])
     marks, best, rows = log_marks(30_000, 8), optimum(), []
     for colour, lambda_ in enumerate((0, 0.5, 1)):

@@ -1,5 +1,7 @@
 """The thesis's problems that are not bundled models, and its settings for those that are."""
 
+from functools import cache
+
 import casadi as ca
 import numpy as np
 
@@ -42,6 +44,7 @@ def lander(dt: float) -> Problem:
     return model.freeze()
 
 
+@cache
 def lander_optimum(height: float, speed: float) -> float:
     """IPOPT's least cost at a step of 1, over all landing times, with fuel to spare."""
     costs = []

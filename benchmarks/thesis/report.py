@@ -21,7 +21,7 @@ class Report:
     def figure(self, name: str, titles: Sequence[str], columns: int = 3) -> list[Axes]:
         columns = min(columns, len(titles))
         lines = -(-len(titles) // columns)
-        size = max(3.4 * columns, 5.5), 2.9 * lines
+        size = max(2.8 * columns + 1.5, 8), 2.9 * lines
         figure = self.figures[name] = Figure(figsize=size, layout="constrained")
         return [
             figure.add_subplot(lines, columns, i + 1, title=title, xlabel="iteration")
@@ -31,9 +31,9 @@ class Report:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name, figure in self.figures.items():
-            for axes in figure.axes:
-                if axes.get_legend_handles_labels()[0]:
-                    axes.legend(fontsize="small", frameon=False)
+            lines, labels = figure.axes[-1].get_legend_handles_labels()
+            if lines:
+                figure.legend(lines, labels, loc="outside right center", frameon=False)
             figure.savefig(folder / f"thesis-{name}.png", dpi=80)
 
 

@@ -5,7 +5,7 @@ from timeit import repeat
 import casadi as ca
 import numpy as np
 
-from benchmarks.thesis.common import Learner, first_below, log_marks
+from benchmarks.thesis.common import Learner, log_marks, settled
 from benchmarks.thesis.problems import line_setup
 from benchmarks.thesis.report import Report, draw
 from vglgen.compiler.kernel import Kernel
@@ -101,9 +101,9 @@ def main(report: Report, trials: int = 100) -> None:
     for colour, critic in enumerate(("vector", "scalar")):
         curves = one_step_curves(critic, 10, marks)
         draw(right, marks, np.maximum(curves, 1e-12), f"{critic} critic", colour)
-        rows.append([critic, first_below(curves, marks, 1e-3), curves[:, -1]])
+        rows.append([critic, settled(curves, marks, 1e-3), curves[:, -1]])
     right.set(xscale="log", yscale="log", ylabel="J")
-    report.table(["Critic", "First under 0.001", f"Cost after {marks[-1]}"], rows)
+    report.table(["Critic", "Stays under 0.001 from", f"Cost after {marks[-1]}"], rows)
 
 
 def _timings(rows: int = 1024, steps: int = 8) -> list[list[float]]:

@@ -11,6 +11,7 @@ CASES = {
     "VGL(1)": ("vgl", {"lambda_": 1, "policy": "continuous"}),
     "VGLΩ(1)": ("vgl-omega", {"policy": "continuous"}),
     "VGLΩ(1), discrete-time law": ("vgl-omega", {"policy": "sigmoidal"}),
+    "BPTT, action network": ("bptt", {"policy": "network"}),
 }
 
 
@@ -30,13 +31,13 @@ def relapse(curves: np.ndarray) -> np.ndarray:
 
 def main(report: Report, seeds: int = 5, iterations: int = 1000) -> None:
     names, marks, rows = ("lander_timed", "cartpole"), range(1, iterations + 1), []
-    panels = iter(report.figure("rprop", [f"{n}\n{case}" for n in names for case in CASES], 4))
+    panels = iter(report.figure("rprop", [f"{n}\n{case}" for n in names for case in CASES], 5))
     for name in names:
         curves = {case: learner(name, case).curves(seeds, marks, "rprop") for case in CASES}
         least = min(each.min() for each in curves.values())
         for colour, (case, each) in enumerate(curves.items()):
             axes = next(panels)
-            draw(axes, marks, each, "", colour)
-            axes.set(xscale="log", yscale="log", ylim=(0.8 * least, 100 * least), ylabel="J")
+            draw(axes, marks, each / least - 1 + 1e-5, "", colour)
+            axes.set(xscale="log", yscale="log", ylim=(1e-5, 100), ylabel="J / least J − 1")
             rows.append([name, case, each[:, -1], 100 * relapse(each)])
     report.table(["Problem", "Rule", "Final cost", "Worst relapse, %"], rows)

@@ -3,6 +3,7 @@
 options.py     each method as a choice of parts      assembly.py    options into a `Rule`
 targets.py     the λ-return and its gradient         updates.py     targets into batch updates
 online.py      targets into on-line updates          gradients.py   BPTT and VGLΩ(1) in one sweep
+review.py      whether learning diverged             unclipped.py   a plant without clipping
 """
 
 import math
@@ -13,14 +14,15 @@ import numpy as np
 
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
-from vglgen.errors import CheckFailed, InputError
+from vglgen.errors import InputError
 from vglgen.learn.descent import Sweep, descend
 from vglgen.learn.optimisers import Apart, GradientDescent, OnlineAdam, Optimiser, optimiser_named
-from vglgen.learn.session import Judge, Session
+from vglgen.learn.session import Session
 from vglgen.learn.thesis import gradients
 from vglgen.learn.thesis.assembly import assemble
 from vglgen.learn.thesis.online import Online
 from vglgen.learn.thesis.options import METHODS, Options, chosen_options, is_exact
+from vglgen.learn.thesis.review import LARGEST_WEIGHT, Reviewer
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.unclipped import Unclipped
 from vglgen.learn.thesis.updates import batch_update
@@ -31,10 +33,8 @@ from vglgen.simulate.rollout import Fence, run
 
 __all__ = ["Options", "learn"]
 
-_LARGEST_WEIGHT = 1e6  # inputs and outputs are of order 1
 _LARGEST_TRACES = 2**24
 _SPARE_NOISE = 2**18
-_REMEDY = "Lower --critic-rate or --actor-rate, raise --lambda, or use --method vgl-omega or auto."
 
 
 def learn(session: Session) -> None:
@@ -55,16 +55,15 @@ def learn(session: Session) -> None:
         sweep = _batch_sweep(session, Kernel(scan, threads=settings.threads), rule, batch)
 
     def guarded(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
-        if not abs(weights).max() < _LARGEST_WEIGHT:
-            raise CheckFailed(f"{title} diverged: its weights grew without bound. {_REMEDY}")
+        judge.check_size(weights)
         return sweep(episodes, weights, progress)
 
-    judge = Judge(session, rule.policy)
+    judge = Reviewer(session, rule.policy, title)
     fresh = np.concatenate([network.initial_weights(session.rng) for network in rule.networks])
     weights = starting_weights(settings, judge.policy, fresh)
     iterations = settings.iterations or (300 if options.online else 3000)
     descend(session, method, guarded, judge, weights, optimiser, iterations, batch)
-    _review(session, title)
+    judge.conclude()
 
 
 def batch_scan(
@@ -97,10 +96,8 @@ class _Noise:
     """Exploration noise, cut at random from one pool. Fresh draws would outlast the kernel."""
 
     def __init__(self, session: Session, rule: Rule, batch: int) -> None:
-        self.rng, self.shape = (
-            session.rng,
-            (session.system.problem.horizon, session.system.nu, batch),
-        )
+        self.rng = session.rng
+        self.shape = session.system.problem.horizon, session.system.nu, batch
         self.size = math.prod(self.shape) if rule.exploration is not None else 0
         self.pool = self.rng.standard_normal(self.size and self.size + _SPARE_NOISE, np.float32)
 
@@ -127,7 +124,7 @@ def _online_sweep(
     def sweep(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
             learned, steps = online(episodes, weights, optimiser, progress, **noise())
-        change = np.nan_to_num(weights - learned, nan=2 * _LARGEST_WEIGHT)
+        change = np.nan_to_num(weights - learned, nan=2 * LARGEST_WEIGHT)
         return {"gradients": change[None], "steps": np.array(steps)}
 
     return sweep
@@ -140,17 +137,3 @@ def _described(title: str, options: Options, rule: Rule) -> str:
     )
     manner = ", on-line" * options.online + ", unclipped" * (not options.clipping)
     return f"{title} with {critic}{policy} and {rule.critic.network.hidden} hidden units{manner}"
-
-
-def _review(session: Session, title: str) -> None:
-    """The best weights are kept, which must not hide that learning went the wrong way."""
-    first, *later = (cost for _, cost in session.curve)
-    best, last = min(later), later[-1]
-    if not best < first:
-        if not last <= first + abs(first) / 2:
-            raise CheckFailed(
-                f"{title} diverged: the cost rose from {first:.4g} to {last:.4g}. {_REMEDY}"
-            )
-        session.recipe.append("it never improved on its first weights")
-    elif not last <= best + abs(best) / 2:
-        session.recipe.append(f"unsteady: its last weights cost {last:.4g}, so the best are kept")

@@ -26,14 +26,12 @@ def assemble(
     worth: float | None = None,
 ) -> Rule:
     """`worth` is the critic's output scale, in place of the one that suits the model."""
-    shape, greedy = (
-        Shape(hidden, options.activation, options.shortcuts),
-        options.policy != "network",
-    )
+    shape = Shape(hidden, options.activation, options.shortcuts)
+    greedy = options.policy != "network"
     law = GreedyLaw(system, scales, options.policy if greedy else "continuous", options.softness)
     if options.policy == "bang-bang" and len(law.squashed) < system.nu:
         raise InputError("A bang-bang policy needs two bounds on every control. Give them bounds.")
-    worth = worth or (law.worth if is_exact(method, options) else _typical_value(system, scales))
+    worth = worth or (law.worth if is_exact(method, options) else typical_value(system, scales))
     critic = _CRITICS[options.critic](system, scales, shape, worth)
 
     # The identity, for states scaled to ±1. No command depends on the gradient along the clock.
@@ -59,7 +57,7 @@ def assemble(
     )
 
 
-def _typical_value(system: System, scales: Scales) -> float:
+def typical_value(system: System, scales: Scales) -> float:
     """Between the cost of one step, and that cost over all the steps that count."""
     problem = system.problem
     steps = min(problem.horizon, 1 / (1 - problem.discount) if problem.discount < 1 else math.inf)

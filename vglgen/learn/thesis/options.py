@@ -133,6 +133,10 @@ def _conflicts(method: str, o: Options, given: dict[str, Any]) -> list[tuple[boo
         (shifted and o.learn_end, f"--policy {o.policy} always learns the end. Drop --learn-end."),
         (o.online and o.learn_end, "--learn-end is for batch updates. Drop it, or --online."),
         (
+            o.online and o.actor_update == "target",
+            "--actor-update target needs whole episodes. Drop it, or --online.",
+        ),
+        (
             o.actor_update == "target" and method not in LEARN_GRADIENTS,
             "--actor-update target needs target gradients. Use --method vgl, dhp or gdhp.",
         ),

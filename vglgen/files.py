@@ -19,6 +19,8 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in contents}
     try:
         for path, draft in drafts.items():
+            if path.is_dir():
+                raise InputError(f"Cannot write {path}: a folder has that name. Move it away.")
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 file.write(contents[path])
@@ -32,14 +34,12 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
         ) from error
     finally:
         for draft in drafts.values():
-            if draft.exists():
+            if os.path.exists(draft):
                 draft.unlink()
 
 
 def check_writable(folder: Path) -> None:
     """Refuse an unusable output folder before any long work is done."""
-    existing = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
+    existing = next(filter(os.path.lexists, (folder.absolute(), *folder.absolute().parents)))
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise InputError(f"Cannot write to {folder}: {existing} is not a writable folder.")

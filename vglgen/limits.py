@@ -6,6 +6,9 @@ from vglgen.errors import InputError
 
 LIMITS = {
     "signals of one kind": 256,
+    "states with memory": 512,
+    "random numbers per episode": 200_000,
+    "numbers in starts": 1_000_000,
     "horizon": 100_000,
     "substeps": 1_000,
     "delay": 64,

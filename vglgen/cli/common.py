@@ -5,12 +5,14 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
+from typer.core import TyperGroup
 
-from vglgen.errors import VglgenError
+from vglgen.errors import InputError, VglgenError
 
+INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Result = TypeVar("Result")
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a summary.")]
 
@@ -28,15 +30,43 @@ def takes(*groups: Callable[..., None]) -> Callable[[Any], Any]:
     return decorate
 
 
+class Commands(TyperGroup):
+    """With --json, a mistyped command line too gives one JSON object."""
+
+    def invoke(self, ctx: Any) -> Any:
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # Typer does not export the class of its usage errors.
+            if as_json and hasattr(error, "format_message"):
+                print(json.dumps({"ok": False, "error": error.format_message()}))
+            raise
+
+
 def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json: bool) -> None:
     try:
         result = job()
     except VglgenError as error:
-        print(f"error: {error}", file=sys.stderr)
-        if as_json:
-            print(json.dumps({"ok": False, "error": str(error)}))
-        raise typer.Exit(error.exit_status) from None
+        _fail(str(error), error.exit_status, as_json)
+    except KeyboardInterrupt:
+        _fail("Interrupted.", INTERRUPTED, as_json)
+    except MemoryError:
+        remedy = "Use a shorter horizon, a smaller --batch or --hidden, or fewer --threads."
+        _fail(f"There is not enough memory. {remedy}", InputError.exit_status, as_json)
+    except OSError as error:
+        remedy = "Check the path, its permissions, and the space on its disk."
+        _fail(f"{error}. {remedy}", InputError.exit_status, as_json)
     print(_json(result) if as_json else summary(result))
+    if getattr(result, "interrupted", False):
+        raise typer.Exit(INTERRUPTED)
+
+
+def _fail(message: str, status: int, as_json: bool) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"ok": False, "error": message}))
+    raise typer.Exit(status) from None
 
 
 def _json(result: Any) -> str:

@@ -3,9 +3,11 @@
 import typer
 
 from vglgen.cli import emitting, evaluating, training
+from vglgen.cli.common import Commands
 
 app = typer.Typer(
     help="From a CasADi model to a near-optimal controller in dependency-free C.",
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -73,7 +73,7 @@ def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
     recipe = repr((sorted(sources.items()), flags, LIBRARY_FLAGS, _identity(compiler)))
     path = cache_folder() / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.so"
     # Each entry ends in its own checksum, which the loader ignores.
-    cached = path.read_bytes() if path.is_file() else b""
+    cached = path.read_bytes() if os.access(path, os.R_OK) and path.is_file() else b""
     if hashlib.sha256(cached[:-32]).digest() != cached[-32:]:
         with tempfile.TemporaryDirectory() as folder:
             for name, text in sources.items():
@@ -81,7 +81,10 @@ def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
             units = [name for name in sources if name.endswith(".c")]
             run_compiler([*compiler, *LIBRARY_FLAGS, *flags, *units, "-o", "lib.so"], Path(folder))
             library = Path(folder, "lib.so").read_bytes()
-        write_atomically({path: library + hashlib.sha256(library).digest()})
+        try:
+            write_atomically({path: library + hashlib.sha256(library).digest()})
+        except InputError as error:
+            raise InputError(f"{error} VGLGEN_CACHE names the cache's folder.") from error
     return path
 
 

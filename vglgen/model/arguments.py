@@ -2,13 +2,16 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, get_args
 
 import casadi as ca
 import numpy as np
 
 from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
+from vglgen.limits import whole_number
+from vglgen.model.problem import Integrator
 
 # `<name>_t` or `<name>.h` already means something to C, C++ or POSIX.
 _TAKEN = re.compile(
@@ -17,6 +20,10 @@ _TAKEN = re.compile(
     r"|nlink|pthread|sigset|stack|register|nullptr|errno|error|assert|complex|ctype|features"
     r"|limits|math|memory|signal|strings?|std(int|bool|def|io|lib|arg)|unistd",
     re.IGNORECASE,
+)
+_NO_SYMBOLS = (
+    " For a limit that varies, use model.constrain. For a start that does, add an "
+    "uncertain value to the expression, as in start=setpoint + model.uncertain(...)."
 )
 
 
@@ -39,14 +46,16 @@ def numbers(value: Any, size: int, what: str, finite: bool = True) -> np.ndarray
     try:
         array = np.asarray(value, dtype=float).ravel()
     except (TypeError, ValueError, InputError) as error:
-        raise InputError(f"{what} must be numbers, not {value!r}.") from error
+        raise InputError(
+            f"{what} must be numbers, not {repr(value)[:60]}." + _NO_SYMBOLS * ("SX" in repr(value))
+        ) from error
     if array.size not in (1, size):
         raise InputError(
             f"{what} has {array.size} values, but the size is {size}. "
-            "Give one value per element; a range is a tuple, (low, high)."
+            "Declare a vector with size=, and write a range as a tuple, (low, high)."
         )
-    if np.isnan(array).any() or (finite and np.isinf(array).any()):
-        raise InputError(f"{what} must be finite, not {value!r}.")
+    if not ((abs(array) <= np.finfo(np.float32).max) | (np.isinf(array) & (not finite))).all():
+        raise InputError(f"{what} must be finite, also in float32, not {repr(value)[:60]}.")
     return np.broadcast_to(array, size)
 
 
@@ -55,6 +64,42 @@ def positive(value: Any, size: int, what: str, or_zero: bool = False) -> np.ndar
     if (array < 0).any() or (not or_zero and (array == 0).any()):
         raise InputError(f"{what} must be above zero, not {value!r}.")
     return array
+
+
+def _discount(value: Any) -> float:
+    discount = positive(value, 1, "The discount").item()
+    if discount > 1:
+        raise InputError(f"The discount is {value}, but must be at most 1.")
+    return discount
+
+
+def _integrator(value: Any) -> str:
+    if value not in get_args(Integrator):
+        raise InputError(
+            f"The integrator is {value!r}, but must be 'rk4' or 'euler'. "
+            "For a stiff plant, give substeps; for a discrete one, use model.next."
+        )
+    return value
+
+
+def _horizon(value: Any) -> int:
+    """`0.7 / 0.1` is meant to be 7."""
+    near = isinstance(value, float) and math.isclose(value, round(value, 0), rel_tol=1e-12)
+    return whole_number(
+        round(value, 0) if near else value, "horizon", what="The horizon, in steps,"
+    )
+
+
+# How each argument of `Model` is read.
+SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "name": model_name,
+    "dt": lambda value: positive(value, 1, "dt").item(),
+    "horizon": _horizon,
+    "discount": _discount,
+    "integrator": _integrator,
+    "substeps": lambda value: whole_number(value, "substeps"),
+    "description": str,
+}
 
 
 def interval(
@@ -93,9 +138,12 @@ def expression(value: Any, size: int | None, what: str) -> ca.SX:
         except (TypeError, NotImplementedError) as error:
             raise InputError(
                 f"{what} must be a CasADi expression, not a {type(value).__name__}."
+                + " Call it on the model's symbols, and pass the result." * callable(value)
             ) from error
     if size is not None and result.numel() != size:
         remedy = "Sum it with casadi.sumsqr, dot or sum1." if size == 1 else "Use casadi.vertcat."
+        if min(getattr(value, "shape", ()) or (1,)) > 1 and len(value.shape) == 2:
+            remedy = "It is a matrix: `*` is elementwise, so write a product as A @ x."
         raise InputError(f"{what} has {result.numel()} elements, but needs {size}. {remedy}")
     return result
 
@@ -120,13 +168,24 @@ def inequalities(condition: ca.SX, joined_by: int, what: str) -> list[tuple[ca.S
         else:
             raise InputError(
                 f"{what} needs an inequality on the model's symbols, such as height <= 0, "
-                f"not {str(element)[:60]}."
+                f"not {shown(element)}."
             )
     return found
 
 
-def refuse_silent_floats() -> None:
-    """CasADi turns `math.sin(symbol)` into NaN without a word; make it an error instead."""
+def shown(value: Any) -> str:
+    """Short text for a message. Printing a large expression would take long."""
+    large = isinstance(value, ca.SX) and ca.n_nodes(value) > 200
+    return "a long expression" if large else str(value)[:60]
+
+
+def guard_casadi() -> None:
+    """CasADi turns `math.sin(symbol)` into NaN without a word; make it an error instead.
+
+    It also warns of `numpy.sin(symbol)`, which works; keep that meaning, and drop the warning.
+    """
+    if ca.GlobalOptions.getNumpyMode() == 0:
+        ca.GlobalOptions.setNumpyMode(-1)
     if ca.SX.__float__.__module__ == __name__:
         return
     convert = ca.SX.__float__

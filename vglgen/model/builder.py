@@ -2,17 +2,18 @@
 
 import math
 from collections import defaultdict
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.symbolic import column, to_formula
+from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.limits import whole_number
 from vglgen.model import arguments
 from vglgen.model.checks import check
-from vglgen.model.problem import Disc, Fallback, Integrator, Problem, middles
+from vglgen.model.faults import Fault, here
+from vglgen.model.problem import INPUTS, Disc, Fallback, Integrator, Problem, middles
 from vglgen.model.signals import Signals, optional, vector_size
 
 _KNOWN = ("x", "p", "clock", "previous", "integral")  # what a controller can see
@@ -36,18 +37,9 @@ class Model:
         substeps: int = 1,
         description: str = "",
     ) -> None:
-        arguments.refuse_silent_floats()
-        self.name = arguments.model_name(name)
-        self.dt = arguments.positive(dt, 1, "dt").item()
-        self.horizon = whole_number(horizon, "horizon", what="The horizon, counted in steps,")
-        self.discount = arguments.positive(discount, 1, "The discount").item()
-        if self.discount > 1:
-            raise InputError(f"The discount is {discount}, but must be at most 1.")
-        if integrator not in get_args(Integrator):
-            raise InputError(f"The integrator is {integrator!r}, but must be 'rk4' or 'euler'.")
-        self.integrator = integrator
-        self.substeps = whole_number(substeps, "substeps")
-        self.description = str(description)
+        arguments.guard_casadi()
+        self.name, self.dt, self.horizon, self.discount = name, dt, horizon, discount
+        self.integrator, self.substeps, self.description = integrator, substeps, description
         self._signals = Signals()
         self._lists: dict[str, list[ca.SX]] = defaultdict(list)
         self._dynamics: dict[int, ca.SX] = {}
@@ -56,6 +48,22 @@ class Model:
         self._delay = 0
         self._fallback: Any = "hold"
         self._starts: Any = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`model.terminal_cost = ...`, as acados would have it, must not pass unnoticed."""
+        if name in arguments.SETTINGS:
+            value = arguments.SETTINGS[name](value)
+        elif not name.startswith("_"):
+            call = name if name in _calls() else "derivative"
+            raise InputError(
+                f"A Model has no setting '{name}'. It is built by calls, as in model.{call}(...)."
+            )
+        super().__setattr__(name, value)
+
+    if not TYPE_CHECKING:  # so that type checkers still see a misspelt call
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"A Model has no '{name}'. Its calls: {', '.join(_calls())}.")
 
     def state(
         self, name: str, start: Any, size: int = 1, unit: str = "", period: Any = None
@@ -140,16 +148,15 @@ class Model:
 
     def cost(self, expr: Any) -> None:
         """Added once per step exactly as written. Calls add up."""
-        self._lists["cost"].append(self._signals.checked(expr, 1, "The cost"))
+        self._add_cost("cost", expr, INPUTS)
 
     def cost_rate(self, expr: Any) -> None:
         """Integrated over each step along with the dynamics."""
-        self._lists["cost_rate"].append(self._signals.checked(expr, 1, "The cost rate"))
+        self._add_cost("cost_rate", expr, INPUTS)
 
     def terminal_cost(self, expr: Any) -> None:
         """Charged once, at a stop or at the horizon."""
-        cost = self._signals.checked(expr, 1, "The terminal cost", _AT_AN_INSTANT)
-        self._lists["terminal_cost"].append(cost)
+        self._add_cost("terminal_cost", expr, _AT_AN_INSTANT)
 
     def stop_when(self, condition: Any, cost: Any = 0) -> None:
         """End the episode at a boundary `a <= b`, clipping the last step to it."""
@@ -204,34 +211,45 @@ class Model:
         """The command on bad input: "hold" the last one, the "rest"ing input, or given values."""
         if isinstance(choice, str) and choice not in ("hold", "rest"):
             raise InputError(f"The fallback is {choice!r}, but must be 'hold', 'rest' or numbers.")
-        self._fallback = choice
+        self._fallback, self._signals.stacks["fallback", 0] = choice, here()
 
     def starts(self, array: Any) -> None:
         """Train and score on these rows of states instead of sampling."""
+        self._signals.stacks["starts", 0] = here()
         try:
             self._starts = np.array(array, dtype=float)
         except (TypeError, ValueError) as error:
             raise InputError("starts needs rows of numbers, one column per state.") from error
+        whole_number(self._starts.size, "numbers in starts", 0, "The count of numbers in starts")
 
     def freeze(self) -> Problem:
         """The finished declaration, checked."""
+        try:
+            problem = self._problem()
+            check(problem)
+        except Fault as fault:
+            fault.stack = self._signals.stacks.get(fault.subject, self._signals.stacks[""])
+            raise
+        return problem
+
+    def _problem(self) -> Problem:
         declared, lists = self._signals.declared, self._lists
         states, controls = tuple(declared["x"]), tuple(declared["u"])
         if not states or not controls:
-            raise InputError("A model needs at least one model.state and one model.control.")
+            raise Fault("A model needs at least one model.state and one model.control.")
         for index, state in enumerate(states):
             if index not in self._dynamics:
-                raise InputError(
+                raise Fault(
                     f"The state '{state.name}' has no dynamics. "
-                    "Give it model.derivative or model.next."
+                    "Give it model.derivative or model.next.",
+                    state.name,
                 )
         values = {"dynamics": column(*(self._dynamics[i] for i in range(len(states))))}
         values |= {k: ca.sum1(column(0, *lists[k])) for k in ("cost", "cost_rate", "terminal_cost")}
         for key in ("stops", "stop_costs", "constraints", "errors", "targets", "features", "start"):
             values[key] = column(*lists[key])
         values["resting_input"] = column(middles(controls))
-        inputs = self._signals.inputs()
-        problem = Problem(
+        return Problem(
             name=self.name,
             dt=self.dt,
             horizon=self.horizon,
@@ -250,11 +268,14 @@ class Model:
             discs=tuple(self._discs),
             fallback=self._frozen_fallback(len(controls)),
             starts=self._frozen_starts(len(states)),
-            formulas={key: to_formula(inputs, {key: value}) for key, value in values.items()},
+            formulas=self._signals.formulas(values),
             description=self.description,
         )
-        check(problem)
-        return problem
+
+    def _add_cost(self, kind: str, expr: Any, roles: tuple[str, ...]) -> None:
+        what = f"The {kind.replace('_', ' ')}"
+        self._lists[kind].append(self._signals.checked(expr, 1, what, roles))
+        self._signals.stacks[kind, 0] = here()
 
     def _ranged(self, role: str, name: str, span: Any, size: int, unit: str) -> ca.SX:
         size = vector_size(size, name)
@@ -271,13 +292,16 @@ class Model:
                     f"The state '{self._signals.declared['x'][index].name}' already has dynamics. "
                     "Give each state exactly one derivative or next."
                 )
-            self._dynamics[index] = value
+            self._dynamics[index], self._signals.stacks["dynamics", index] = value, here()
             self._signals.amend("x", index, continuous=call == "derivative")
 
     def _frozen_fallback(self, size: int) -> Fallback:
         if isinstance(self._fallback, str):
             return "rest" if self._fallback == "rest" else "hold"
-        return tuple(arguments.numbers(self._fallback, size, "The fallback").tolist())
+        try:
+            return tuple(arguments.numbers(self._fallback, size, "The fallback").tolist())
+        except InputError as error:
+            raise Fault(str(error), ("fallback", 0)) from error
 
     def _frozen_starts(self, size: int) -> tuple[tuple[float, ...], ...]:
         if self._starts is None:
@@ -286,8 +310,13 @@ class Model:
         if rows.ndim < 2:
             rows = rows.reshape((-1, 1) if size == 1 else (1, -1))
         if rows.ndim != 2 or rows.shape[1] != size or not rows.size or not np.isfinite(rows).all():
-            raise InputError(
+            raise Fault(
                 f"starts needs rows of {size} finite numbers, one per state, "
-                f"but its array has shape {self._starts.shape}."
+                f"but its array has shape {self._starts.shape}.",
+                ("starts", 0),
             )
         return tuple(map(tuple, rows.tolist()))
+
+
+def _calls() -> list[str]:
+    return [name for name in vars(Model) if not name.startswith("_") and name != "freeze"]

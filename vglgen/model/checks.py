@@ -1,5 +1,6 @@
 """Faults that only show in the model as a whole."""
 
+import logging
 import math
 
 import casadi as ca
@@ -7,10 +8,12 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.errors import InputError
-from vglgen.limits import LIMITS, whole_number
+from vglgen.limits import LIMITS
 from vglgen.model.actuators import Actuators
+from vglgen.model.faults import Fault
+from vglgen.model.memory import Memory
 from vglgen.model.problem import Problem, middles, ranges
+from vglgen.model.rounding import check_rounding
 from vglgen.model.system import Episodes, System
 
 _SAMPLES = 64
@@ -22,17 +25,26 @@ def check(problem: Problem) -> None:
     system = System(problem)
     episodes = system.sample(np.random.default_rng(0), _SAMPLES)
     _check_influence(system)
+    _warn_of_stops(system, episodes)
     _check_finite(system, episodes)
     _check_stiffness(system, episodes)
+    check_rounding(system, episodes)
 
 
 def check_size(problem: Problem) -> None:
     stages = (4 if problem.integrator == "rk4" else 1) * problem.substeps
     operations = len(problem.formulas["dynamics"].nodes) + len(problem.formulas["cost_rate"].nodes)
     stages = stages if any(state.continuous for state in problem.states) else 1
-    whole_number(
-        operations * stages, "operations per step", what="The count of operations per step"
-    )
+    noises = len(problem.noises) + sum(bool(state.std) for state in problem.states)
+    for limit, count, remedy in (
+        ("operations per step", operations * stages, "Simplify it, or use fewer substeps."),
+        ("states with memory", len(problem.states) + Memory(problem).size, "Shorten the delay."),
+        ("random numbers per episode", noises * problem.horizon, "Shorten the horizon."),
+    ):
+        if count > LIMITS[limit]:
+            raise Fault(
+                f"The model has {count:,} {limit}, and the limit is {LIMITS[limit]:,}. {remedy}"
+            )
 
 
 def check_limits(problem: Problem) -> None:
@@ -44,13 +56,18 @@ def check_limits(problem: Problem) -> None:
     if isinstance(problem.fallback, tuple):
         commands["fallback values"] = safe = np.array(problem.fallback)
         if ((safe < low) | (safe > high)).any():
-            raise InputError("The fallback values must lie within the bounds of the controls.")
+            raise Fault(
+                "The fallback values must lie within the controls' bounds.", ("fallback", 0)
+            )
     for disc in problem.discs:
         for what, command in commands.items():
             room = disc.radius * (0.999 if what == "bounds" else 1)
             if np.linalg.norm(command[list(disc.controls)]) > room:
                 names = ", ".join(problem.controls[i].name for i in disc.controls)
-                raise InputError(f"The {what} of {names} lie outside their limit_norm.")
+                raise Fault(
+                    f"The {what} of {names} lie outside their limit_norm.",
+                    problem.controls[disc.controls[0]].name,
+                )
 
 
 def _check_influence(system: System) -> None:
@@ -59,15 +76,26 @@ def _check_influence(system: System) -> None:
     signals = system.signals(s, context) | {"u": u, "noise": noise[: len(problem.noises), 0]}
     costs = column(*(problem(k, **signals) for k in ("cost", "cost_rate", "terminal_cost")))
     if costs.is_constant() and not (problem.strict_stops or problem.size("constraints")):
-        raise InputError("The model has nothing to minimise. Add model.cost or terminal_cost.")
+        raise Fault("The model has nothing to minimise. Add model.cost or terminal_cost.")
     effects = column(problem("dynamics", **signals), costs)
     used = {symbol.element_hash() for symbol in ca.symvar(effects)}
     for i, control in enumerate(problem.controls):
         symbols = [u[i], *([signals["previous"][i]] if "previous" in signals else [])]
         if used.isdisjoint(symbol.element_hash() for symbol in symbols):
-            raise InputError(
-                f"The control '{control.name}' affects nothing. Use it in the dynamics."
+            raise Fault(
+                f"The control '{control.name}' affects nothing. Use it in the dynamics.",
+                control.name,
             )
+
+
+def _warn_of_stops(system: System, episodes: Episodes) -> None:
+    s, _, context, _ = system.symbols()
+    boundaries = Batched([s, context], [system.boundaries(s, context)])
+    if (boundaries(episodes.start, episodes.context)[0] < 0).any(axis=0).all():
+        logging.getLogger("vglgen").warning(
+            "warning: episodes start beyond a stop_when, so they take no step. "
+            "Give the condition that ends an episode, not the one that keeps it going."
+        )
 
 
 def _check_finite(system: System, episodes: Episodes) -> None:
@@ -75,10 +103,14 @@ def _check_finite(system: System, episodes: Episodes) -> None:
     s, u, context, noise = system.symbols()
     dynamics, rate, cost = system.slope(s, u, context, noise)
     stopped = ca.mmin(column(1, system.boundaries(s, context))) <= 0
-    values = ca.if_else(stopped, 0, column(s[: system.nx] + dynamics, rate + cost))
+    values = ca.if_else(stopped, 0, column(s[: system.nx] + dynamics, rate, cost))
+    values = column(values, system.terminal_cost(s, context))
     low, high = Actuators(problem).extent
     middle = middles(problem.controls)
-    names = [*(f"The dynamics of '{state.name}' are" for state in problem.states), "The cost is"]
+    names = [f"The dynamics of '{state.name}' are" for state in problem.states]
+    names += ["The cost rate is", "The cost is", "The terminal cost is"]
+    subjects = [("dynamics", i) for i in range(system.nx)]
+    subjects += [("cost_rate", 0), ("cost", 0), ("terminal_cost", 0)]
     function = Batched([s, u, context, noise], [values])
     for command in (middle, *(np.where(np.isfinite(end), end, middle) for end in (low, high))):
         (result,) = function(episodes.start, command, episodes.context, np.zeros(system.nw))
@@ -89,9 +121,10 @@ def _check_finite(system: System, episodes: Episodes) -> None:
                 strict=True,
             )
             place = ", ".join(f"{signal.name} = {value:.4g}" for signal, value in signals)
-            raise InputError(
+            raise Fault(
                 f"{names[row]} {result[row, episode]:.3g} at {place}. Look for a division by zero "
-                "or the root or log of a negative, and guard it with casadi.fmax or if_else."
+                "or the root or log of a negative, and guard it with casadi.fmax or if_else.",
+                subjects[row],
             )
 
 
@@ -114,7 +147,7 @@ def _check_stiffness(system: System, episodes: Episodes) -> None:
             if enough <= LIMITS["substeps"]
             else "Replace the fastest dynamics by their steady state, or use model.next."
         )
-        raise InputError(
+        raise Fault(
             f"The plant is stiff: it has a time constant of {1 / fastest:.3g}, so steps of "
             f"{problem.dt / problem.substeps:.3g} make {problem.integrator} diverge. {remedy}"
         )

@@ -1,16 +1,27 @@
 """Running a model file, and pointing at the user's own line when it fails."""
 
 import contextlib
+import importlib
+import linecache
 import runpy
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
+import casadi as ca
+
 from vglgen.errors import InputError
+from vglgen.model.arguments import guard_casadi
 from vglgen.model.builder import Model
+from vglgen.model.faults import Fault, Stack, stack_of
 from vglgen.model.problem import Problem
+from vglgen.model.remedies import explain
 
 ModelSource = str | Path | Model | Problem
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_running: set[Path] = set()
 
 
 def load_problem(source: ModelSource) -> Problem:
@@ -20,64 +31,74 @@ def load_problem(source: ModelSource) -> Problem:
     if isinstance(source, Model):
         return source.freeze()
     path = Path(source)
-    if not path.is_file() or path.suffix != ".py":
-        raise InputError(f"{path} is not a model file. Give the path of a Python file, MODEL.py.")
-    model = _run(path).get("model")
+    if not path.is_file() or path.suffix.lower() != ".py":
+        fault = "is not a model file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {fault}. Give the path of a Python file, MODEL.py.")
+    file = path.resolve()
+    if file in _running:
+        raise InputError("The file loads itself. Put this under if __name__ == '__main__':")
+    try:
+        with _beside(file):
+            model = runpy.run_path(str(file)).get("model")
+    except (Exception, SystemExit) as error:
+        stack = stack_of(traceback.walk_tb(error.__traceback__))[::-1]
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            stack.insert(0, (error.filename, error.lineno))
+        raise InputError(f"{_place(stack, path)}{explain(error)}") from error
     if not isinstance(model, Model):
-        raise InputError(f"{path} must leave a vglgen.Model in a variable called 'model'.")
+        raise InputError(
+            f"{path} must leave a vglgen.Model in a variable called 'model', "
+            "outside any function and any if __name__ == '__main__' block."
+        )
     try:
         return model.freeze()
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        stack = error.stack if isinstance(error, Fault) else []
+        raise InputError(f"{_place(stack, path)}{error}") from error
 
 
-def _run(path: Path) -> dict[str, object]:
-    """Run the file as from its own folder, so that it finds the modules and data beside it."""
-    file = path.resolve()
+@contextlib.contextmanager
+def _beside(file: Path) -> Iterator[None]:
+    """Run as from the file's own folder, so that it finds the modules and data there."""
+    guard_casadi()
     search_path, modules = sys.path.copy(), set(sys.modules)
+    numpy_mode, bytecode = ca.GlobalOptions.getNumpyMode(), sys.dont_write_bytecode
     sys.path.insert(0, str(file.parent))
+    sys.dont_write_bytecode = True  # cached bytecode would hide an edit made within a second
+    importlib.invalidate_caches()
+    _running.add(file)
     try:
         with contextlib.chdir(file.parent), contextlib.redirect_stdout(sys.stderr):
-            return runpy.run_path(str(file))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{_place(error, path)}{_explain(error)}") from error
+            yield
     finally:
-        sys.path[:] = search_path
+        _running.remove(file)
+        sys.path[:], sys.dont_write_bytecode = search_path, bytecode
+        ca.GlobalOptions.setNumpyMode(numpy_mode)
         # Another model may have a different module of the same name beside it.
-        for name in set(sys.modules) - modules:
-            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == file.parent:
-                del sys.modules[name]
+        fresh = {name: sys.modules[name] for name in set(sys.modules) - modules}
+        for name in [name for name, module in fresh.items() if _lies_beside(module, file)]:
+            del sys.modules[name]
 
 
-def _place(error: BaseException, path: Path) -> str:
+def _lies_beside(module: object, file: Path) -> bool:
+    known = getattr(module, "__dict__", {})
+    places = [known["__file__"]] if known.get("__file__") else known.get("__path__", ())
+    return any(_is_users(Path(place), file) for place in places)
+
+
+def _is_users(source: Path, file: Path) -> bool:
+    """Whether it lies beside the model file, and is not in an environment that lives there too."""
+    installed = source.is_relative_to(_PACKAGE) or "site-packages" in source.parts
+    python = source.is_relative_to(Path(contextlib.__file__).parent)
+    return source == file or (source.is_relative_to(file.parent) and not (installed or python))
+
+
+def _place(stack: Stack, path: Path) -> str:
     """The innermost line that is in the model file or a module beside it."""
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        lines = [(error.filename, error.lineno, error.text)]
-    else:
-        lines = [
-            (f.filename, f.lineno or 0, f.line) for f in traceback.extract_tb(error.__traceback__)
-        ]
-    for file, number, text in reversed(lines):
-        if Path(file).parent == path.resolve().parent:
-            return (
-                f"{path.with_name(Path(file).name)}, line {number}:\n    {(text or '').strip()}\n"
-            )
+    file = path.resolve()
+    for name, number in stack:
+        if _is_users(Path(name), file):
+            linecache.checkcache(name)
+            shown = path if Path(name) == file else name
+            return f"{shown}, line {number}:\n    {linecache.getline(name, number).strip()[:200]}\n"
     return f"{path}: "
-
-
-def _explain(error: BaseException) -> str:
-    for cause in (error, error.__cause__, error.__context__):
-        if isinstance(cause, InputError):
-            return str(cause)
-    text = str(error).strip()
-    if "truth value" in text.lower():
-        return (
-            "Python's if, and, or, max and min cannot decide on a symbol. "
-            "Use casadi.if_else, logic_and, logic_or, fmax and fmin."
-        )
-    if "MX" in text and "SX" in text and "Wrong number or type" not in text:
-        return "MX and SX do not mix. Build expressions from the SX symbols that the model returns."
-    if "Wrong number or type" in text:
-        # CasADi lists every overload between its first line and its last.
-        text = f"{text.splitlines()[0]} {text.splitlines()[-1].strip()}"
-    return f"{type(error).__name__}: {text}"

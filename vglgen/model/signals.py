@@ -1,17 +1,19 @@
 """The signals declared so far, and the checks that an expression uses them rightly."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from vglgen.compiler.graph import Formula
 from vglgen.compiler.symbolic import column, to_formula
 from vglgen.errors import InputError
 from vglgen.limits import LIMITS, whole_number
 from vglgen.model import arguments
+from vglgen.model.faults import Fault, Stack, here
 from vglgen.model.problem import INPUTS, Signal
 
 _KINDS = {
@@ -34,6 +36,8 @@ class Signals:
         self._symbols: dict[str, list[ca.SX]] = {role: [] for role in INPUTS}
         self._places: dict[int, tuple[str, int]] = {}
         self._names: set[str] = set()
+        self._expressions: list[tuple[str, ca.SX]] = []
+        self.stacks: dict[str | tuple[str, int], Stack] = {"": here()}  # by a `Fault`'s subject
 
     def declare(self, role: str, name: Any, size: int, unit: Any = "", **fields: Any) -> ca.SX:
         """Add a vector of signals. Each of `fields` is None, or has one value per element."""
@@ -47,6 +51,7 @@ class Signals:
                 f"A model may have at most {LIMITS['signals of one kind']} {_KINDS[role]}s."
             )
         self._names |= {name, *names}
+        self.stacks |= dict.fromkeys(names, here())
         for i, text in enumerate(names):
             values = {key: float(value[i]) for key, value in fields.items() if value is not None}
             symbol = ca.SX.sym(text)
@@ -70,16 +75,17 @@ class Signals:
         places = [self._places.get(element.element_hash(), ("", 0)) for element in elements]
         if not places or any(role not in roles for role, _ in places):
             kinds = " or ".join(_KINDS[role] for role in roles)
-            raise InputError(f"{what} must be a {kinds} of this model, not {str(symbols)[:60]}.")
+            raise InputError(
+                f"{what} must be a {kinds} of this model, not {arguments.shown(symbols)}."
+            )
         return places
 
     def checked(
         self, value: Any, size: int | None, what: str, roles: Collection[str] = INPUTS
     ) -> ca.SX:
-        """The value as a column, if it uses only these roles and can become C."""
+        """The value as a column, if it uses only these roles."""
         result = arguments.expression(value, size, what)
-        free = ca.symvar(result)
-        for symbol in free:
+        for symbol in ca.symvar(result):
             if symbol.element_hash() not in self._places:
                 raise InputError(
                     f"{what} uses the symbol '{symbol}', which this model did not declare. "
@@ -91,11 +97,30 @@ class Signals:
                 raise InputError(
                     f"{what} uses the {_KINDS[role]} '{symbol}', but may only use: {allowed}."
                 )
-        whole_number(ca.n_nodes(result), "operations per step", 0, f"The size of {what.lower()}")
-        formula = to_formula({"free": column(*free)}, {"value": result})
+        self.stacks["expression", len(self._expressions)] = here()
+        self._expressions.append((what, result))
+        return result
+
+    def formulas(self, values: Mapping[str, ca.SX]) -> dict[str, Formula]:
+        """The finished expressions as formulas, if they can become C."""
+        size = ca.n_nodes(column(*values.values()))
+        whole_number(size, "operations per step", what="The count of the model's operations")
+        try:
+            return {key: self._formula(value, "The model", key) for key, value in values.items()}
+        except InputError:
+            # Declarations share much, so they are converted one by one only to find the culprit.
+            for index, (what, value) in enumerate(self._expressions):
+                try:
+                    self._formula(value, what)
+                except InputError as error:
+                    raise Fault(str(error), ("expression", index)) from error
+            raise
+
+    def _formula(self, value: ca.SX, what: str, name: str = "value") -> Formula:
+        formula = to_formula(self.inputs(), {name: value})
         if any(node.op == "const" and math.isnan(node.data) for node in formula.nodes):
             raise InputError(f"{what} contains a NaN. Look for 0/0, or the root of a negative.")
-        return result
+        return formula
 
 
 def vector_size(size: Any, name: Any) -> int:

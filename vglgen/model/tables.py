@@ -5,7 +5,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.symbolic import gather
+from vglgen.compiler.symbolic import column, gather
 from vglgen.errors import InputError
 from vglgen.limits import whole_number
 from vglgen.model.arguments import expression, numbers
@@ -37,8 +37,10 @@ def table(grid: Any, values: Any, at: Any) -> ca.SX:
         low = gather(entries, first)
         return low + fraction * (gather(entries, first + 1) - low)
 
+    if len(axes) == 1 and all(point.is_constant() for point in points):
+        return column(np.interp([float(point) for point in points], axes[0], entries))
     if len(axes) == 1:
-        return ca.vertcat(*(along(*_locate(axes[0], point)) for point in points))
+        return column(*(along(*_locate(axes[0], point)) for point in points))
     (row, down), (cell, across) = map(_locate, axes, points)
     upper, lower = (along((row + k) * shape[1] + cell, across) for k in (0, 1))
     return upper + down * (lower - upper)

@@ -1,5 +1,6 @@
 """The `.vgl` file: a zip archive of JSON and weights, which runs no code when it is read."""
 
+import hashlib
 import io
 import json
 import math
@@ -20,8 +21,14 @@ from vglgen.model.system import System
 from vglgen.policy.controller import Record, TrainedController
 
 FORMAT = 1
-_LARGEST_MEMBER = 64 * 2**20
+_LARGEST_MEMBER, _MOST_LISTS = 64 * 2**20, 4_000_000
 _DOCUMENT, _WEIGHTS = "controller.json", "weights.f64"
+_SEAL = 64  # the archive's comment, and so the file's last bytes: the SHA-256 of all before them
+
+
+@dataclass(frozen=True)
+class _Header:
+    format: int
 
 
 @dataclass(frozen=True)
@@ -51,25 +58,39 @@ def serialised(controller: TrainedController) -> bytes:
                 raise InputError("The controller is too large to save. Use fewer starts or tables.")
             # A bare ZipInfo carries no date, so equal controllers give equal files.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-    return content.getvalue()
+        archive.comment = bytes(_SEAL)
+    body = content.getvalue()[:-_SEAL]
+    return body + _seal(body)
+
+
+def _seal(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
 
 
 def load(path: str | Path) -> TrainedController:
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}. Give the .vgl file that 'vglgen train' wrote.")
     try:
-        with zipfile.ZipFile(path) as archive:
-            document = json.loads(_member(archive, _DOCUMENT))
-            if document["format"] > FORMAT:
+        if Path(path).stat().st_size > 2 * _LARGEST_MEMBER:
+            raise ValueError(f"it is larger than {2 * _LARGEST_MEMBER // 2**20} MB")
+        content = Path(path).read_bytes()
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            text = _member(archive, _DOCUMENT)
+            format = msgspec.json.decode(text, type=_Header).format
+            if format > FORMAT:
                 raise InputError(
-                    f"{path} has format {document['format']}, and this vglgen reads up to "
-                    f"{FORMAT}. Upgrade vglgen."
+                    f"{path} has format {format}, and this vglgen reads up to {FORMAT}. "
+                    "Upgrade vglgen."
                 )
+            if format < 1 or content[-_SEAL:] != _seal(content[:-_SEAL]):
+                raise ValueError("it was changed after it was written")
             weights = np.frombuffer(_member(archive, _WEIGHTS), "<f8")
-        return _checked(msgspec.convert(document, _Document, strict=False), weights)
+        if text.count(b"[") + text.count(b"{") > _MOST_LISTS:
+            raise ValueError(f"it holds more than {_MOST_LISTS:,} lists")
+        return _checked(msgspec.json.decode(text, type=_Document, strict=False), weights)
     except (
-        *(zipfile.BadZipFile, zlib.error, msgspec.ValidationError, EOFError, OSError),
-        *(KeyError, OverflowError, RuntimeError, TypeError, ValueError),
+        *(zipfile.BadZipFile, zlib.error, msgspec.DecodeError, EOFError, OSError),
+        *(KeyError, MemoryError, OverflowError, RuntimeError, TypeError, ValueError),
     ) as error:
         raise InputError(
             f"{path} is damaged, or is not a controller file: {str(error)[:200]}. "
@@ -78,6 +99,9 @@ def load(path: str | Path) -> TrainedController:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    # Other methods of compression cannot be unpacked a bounded piece at a time.
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed in an unknown way")
     with archive.open(name) as member:
         data = member.read(_LARGEST_MEMBER + 1)
     if len(data) > _LARGEST_MEMBER:

@@ -99,6 +99,7 @@ SETTINGS: dict[str, Callable[[Any], Any]] = {
     "integrator": _integrator,
     "substeps": lambda value: whole_number(value, "substeps"),
     "description": str,
+    "time_unit": str,
 }
 
 

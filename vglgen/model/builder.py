@@ -36,10 +36,12 @@ class Model:
         integrator: Integrator = "rk4",
         substeps: int = 1,
         description: str = "",
+        time_unit: str = "s",
     ) -> None:
         arguments.guard_casadi()
         self.name, self.dt, self.horizon, self.discount = name, dt, horizon, discount
-        self.integrator, self.substeps, self.description = integrator, substeps, description
+        self.integrator, self.substeps = integrator, substeps
+        self.description, self.time_unit = description, time_unit
         self._signals = Signals()
         self._lists: dict[str, list[ca.SX]] = defaultdict(list)
         self._dynamics: dict[int, ca.SX] = {}
@@ -270,6 +272,7 @@ class Model:
             starts=self._frozen_starts(len(states)),
             formulas=self._signals.formulas(values),
             description=self.description,
+            time_unit=self.time_unit,
         )
 
     def _add_cost(self, kind: str, expr: Any, roles: tuple[str, ...]) -> None:

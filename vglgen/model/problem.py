@@ -77,6 +77,7 @@ class Problem:
     starts: tuple[tuple[float, ...], ...]
     formulas: dict[str, Formula]
     description: str = ""
+    time_unit: str = "s"  # only a label
 
     def __call__(self, formula: str, **inputs: ca.SX) -> ca.SX:
         """Apply one of the formulas. Inputs that are left out are zero."""

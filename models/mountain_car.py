@@ -8,7 +8,7 @@ import casadi as ca
 
 from vglgen import Model
 
-model = Model("mountain_car", dt=1.0, horizon=999)
+model = Model("mountain_car", dt=1.0, horizon=999, time_unit="step")
 
 position = model.state("position", start=(-0.6, -0.4), unit="m")
 speed = model.state("speed", start=0, unit="m/step")

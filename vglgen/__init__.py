@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vglgen.errors import CheckFailed as CheckFailed
     from vglgen.errors import InputError as InputError
+    from vglgen.gym import ModelEnv as ModelEnv
+    from vglgen.gym import as_policy as as_policy
+    from vglgen.jobs.comparing import compare as compare
     from vglgen.jobs.emitting import emit_c as emit_c
     from vglgen.jobs.emitting import verify as verify
     from vglgen.jobs.evaluating import evaluate as evaluate

@@ -2,7 +2,7 @@
 
 import typer
 
-from vglgen.cli import emitting, evaluating, training
+from vglgen.cli import comparing, emitting, evaluating, training
 from vglgen.cli.common import Commands
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     training.build,
     emitting.verify,
     evaluating.evaluate,
+    comparing.compare,
 ):
     app.command()(command)
 

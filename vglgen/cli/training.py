@@ -39,7 +39,7 @@ def training_options(
 @takes(training_options, thesis_options, deep_options)
 def train(model: ModelFile, json: Json = False, **options: Any) -> None:
     """Train a controller, and write it as a .vgl file."""
-    finish(lambda: _run(vglgen.train, model, options), _summary, json)
+    finish(lambda: run_training(vglgen.train, model, options), _summary, json)
 
 
 @takes(training_options, thesis_options, deep_options, emitting.emitting_options)
@@ -49,10 +49,10 @@ def build(model: ModelFile, json: Json = False, **options: Any) -> None:
     def summary(built: "Built") -> str:
         return f"{_summary(built)}\n{emitting.summary(built.emitted)}"
 
-    finish(lambda: _run(vglgen.build, model, options), summary, json)
+    finish(lambda: run_training(vglgen.build, model, options), summary, json)
 
 
-def _run(job: Callable[..., Any], model: Path, options: dict[str, Any]) -> Any:
+def run_training(job: Callable[..., Any], model: Path, options: dict[str, Any]) -> Any:
     from vglgen.cli.progress import live_progress
 
     if options["hidden"] is not None:

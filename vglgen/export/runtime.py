@@ -25,6 +25,7 @@ class Controller:
         trained = load(file)
         problem, self._system = trained.problem, trained.system
         self.name, self.dt = problem.name, problem.dt
+        self.memory_size = self._system.memory.size
         self.states = [signal.name for signal in problem.states]
         self.controls = [signal.name for signal in problem.controls]
         self.parameters = [signal.name for signal in problem.parameters]

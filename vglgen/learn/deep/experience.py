@@ -71,7 +71,7 @@ class Experience:
         kernel = Kernel(self.scan, threads=session.settings.threads)
 
         def collect(count: int, weights: np.ndarray, **inputs: np.ndarray | float) -> dict:
-            episodes = session.system.sample(session.rng, count)
+            episodes = session.sample(count)
             outputs = run(kernel, episodes, weights, **inputs)
             session.steps += int(outputs["steps"].sum(dtype=float))
             return outputs

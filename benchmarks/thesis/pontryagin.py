@@ -67,7 +67,8 @@ def history(lambda_: float, seed: int, marks) -> np.ndarray:
     targets.scan.record("target", targets.gradients.next_target[:2])
     targets.scan.record("command", targets.rollout.command)
     kernel, truth, rows = Kernel(targets.scan, "double", 1), open_loop(), []
-    for weights in at(learner.weights(seed, "rprop"), marks):
+    optimiser = ("rprop",) if lambda_ else ("sgd", 0.003)  # DHP is unsteady under RPROP
+    for weights in at(learner.weights(seed, *optimiser), marks):
         out = {
             name: a[..., 0] for name, a in run(kernel, learner.episodes, weights).items() if a.size
         }

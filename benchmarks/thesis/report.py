@@ -45,7 +45,8 @@ def draw(axes: Axes, marks: Sequence[int], curves: np.ndarray, label: str, colou
 
 def _cell(value: object) -> str:
     if isinstance(value, np.ndarray):
-        return f"{_cell(np.median(value))} ({_cell(value.min())} to {_cell(value.max())})"
+        low, middle, high = map(_cell, (value.min(), np.median(value), value.max()))
+        return middle if low == high else f"{middle} ({low} to {high})"
     if isinstance(value, float):
         return (
             "never"

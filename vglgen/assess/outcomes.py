@@ -86,6 +86,10 @@ class Referee:
             clauses.append(f"settles (ends with under {_SETTLED:.0%} of a typical start's cost)")
         return ", ".join(clauses)
 
+    def breaks(self, violations: np.ndarray) -> np.ndarray:
+        """Which violations are more than slight."""
+        return ~(violations <= _SLIGHT * self.scales.constraints[:, None])
+
     def __call__(self, episodes: Episodes, run: Trajectories) -> Outcomes:
         final, context = run.states[-1], episodes.context
         succeeded = np.isfinite(run.costs)
@@ -107,5 +111,5 @@ class Referee:
             cut_short = run.stopped & (t + 1 == run.alive.sum(axis=0))
             worst = np.where(cut_short, at_end, throughout)
             violations = np.where(run.alive[t], np.fmax(violations, worst), violations)
-        succeeded &= (violations <= _SLIGHT * self.scales.constraints[:, None]).all(axis=0)
+        succeeded &= ~self.breaks(violations).any(axis=0)
         return Outcomes(np.where(np.isfinite(run.costs), run.costs, np.inf), succeeded, violations)

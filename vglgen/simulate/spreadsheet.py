@@ -3,11 +3,11 @@
 import csv
 import difflib
 import io
+import logging
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,17 +23,12 @@ _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[([^\[\]]*)\])")
 _USUAL_MARKS = {",": ".", ";": ","}  # the decimal mark that goes with a delimiter
 
 Row = tuple[int, list[str]]  # the line number, and the cells
-
-
-@dataclass(frozen=True)
-class Sheet:
-    columns: dict[str, np.ndarray]  # by the signal's own name
-    lines: list[int]
+Columns = dict[str, np.ndarray]  # by the signal's own name
 
 
 def read_sheet(
     path: str | Path, required: Sequence[Signal], optional: Sequence[Signal] = ()
-) -> Sheet:
+) -> Columns:
     """The columns that the header names. Other columns, titles and empty rows are passed over."""
     try:
         return _parse(_text(Path(path)), required, optional)
@@ -70,12 +65,12 @@ def _text(path: Path) -> str:
         raise InputError(f"It cannot be read: {error.strerror}.") from error
 
 
-def _parse(text: str, required: Sequence[Signal], optional: Sequence[Signal]) -> Sheet:
+def _parse(text: str, required: Sequence[Signal], optional: Sequence[Signal]) -> Columns:
     signals = [*required, *optional]
     delimiter, start = _find_header(text, signals)
     (_, header), *rows = list(_rows(text, delimiter))[start:]
     places = _match(header, required, optional)
-    units = [_key(signal.unit) for signal in places]
+    units = [signal.unit for signal in places]
     cells: list[Row] = []
     for line, row in rows:
         if len(row) > len(header):
@@ -84,13 +79,13 @@ def _parse(text: str, required: Sequence[Signal], optional: Sequence[Signal]) ->
                 "numbers hold commas, separate the columns with semicolons."
             )
         chosen = [row[i] if i < len(row) else "" for i in places.values()]
-        if row != header and not (any(units) and [_key(c.strip("()[]")) for c in chosen] == units):
+        if row != header and not (any(units) and [c.strip("()[]-") for c in chosen] == units):
             cells.append((line, chosen))
     if not 0 < len(cells) <= MOST_ROWS:
         raise InputError(f"It has {len(cells):,} rows of numbers, but needs 1 to {MOST_ROWS:,}.")
     names = [signal.name for signal in places]
     values = _numbers(cells, names, _USUAL_MARKS.get(delimiter))
-    return Sheet(dict(zip(names, values.T, strict=True)), [line for line, _ in cells])
+    return dict(zip(names, values.T, strict=True))
 
 
 def _rows(text: str, delimiter: str) -> Iterable[Row]:
@@ -103,7 +98,8 @@ def _rows(text: str, delimiter: str) -> Iterable[Row]:
         # numpy.savetxt writes its header as a comment.
         if row and row[0].startswith("# ") and len(row) > 1 and index == 0:
             row[0] = row[0][2:]
-        if row and not (row[0].startswith("#") and len(row[0]) > 1):
+        # Without the space it may be a spreadsheet's error, such as #DIV/0!, and no comment.
+        if row and not row[0].startswith("# "):
             yield reader.line_num, row
 
 
@@ -169,6 +165,11 @@ def _match(
                 f"The column '{close[0]}' is not in the model. Is it '{signal.name}'? "
                 "Rename it or remove it."
             )
+    if others and (unnamed := [signal.name for signal in optional if signal not in places]):
+        logging.getLogger("vglgen").warning(
+            "warning: no column is named %s, and these are not read: %s",
+            *map(", ".join, (unnamed, others)),
+        )
     return places
 
 

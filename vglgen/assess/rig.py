@@ -1,0 +1,93 @@
+"""A bench whose plant need not be the model that the controller was trained on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from vglgen.assess.bench import Bench
+from vglgen.assess.loop import Loop
+from vglgen.assess.wiring import Wiring
+from vglgen.compiler.numbers import Precision
+from vglgen.compiler.reference import Batched
+from vglgen.export.compiled import CompiledController
+from vglgen.export.source import encoded_source
+from vglgen.model.problem import Problem
+from vglgen.model.scales import survey
+from vglgen.model.system import System
+from vglgen.policy.prior import Prior, find_prior, with_resting_input
+from vglgen.simulate.reference import Drive
+from vglgen.simulate.stability import Equilibrium, equilibria
+
+_MOST_POINTS = 9
+
+
+@dataclass
+class Rig(Bench):
+    """With an `other` plant, the starts, the costs, LQR and the optimum are all that plant's."""
+
+    other: Problem | None = None
+    precision: Precision = "float"
+
+    def __post_init__(self) -> None:
+        own = self.controller.problem
+        self.wiring = Wiring(own, self.other or own)
+
+    @property
+    def system(self) -> System:
+        return self._other_system if self.other else self.controller.system
+
+    @cached_property
+    def prior(self) -> Prior | None:
+        system = System(self.other) if self.other else self.system
+        return find_prior(system, survey(system) if self.other else self.scales)
+
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        return encoded_source(self.controller, self.precision)
+
+    @cached_property
+    def compiled(self) -> CompiledController:
+        return CompiledController(self.controller.system, self.sources, self.precision)
+
+    @cached_property
+    def loop(self) -> Loop:
+        return Loop(self.controller, self.system, self.scales, self.wiring)
+
+    @cached_property
+    def equilibria(self) -> list[Equilibrium]:
+        prior, controller = self.prior, self.controller
+        if not self.other:
+            return equilibria(self.system, self.scales, prior, controller.policy, controller.weights)
+        if not (prior and prior.attracts) or self.other.timed or controller.problem.timed:
+            return []
+        chosen = np.unique(np.linspace(0, len(prior.rests) - 1, _MOST_POINTS).astype(int))
+        return [self.loop.equilibrium(prior.points[i], prior.rests[i]) for i in chosen]
+
+    def drive(self, count: int) -> Drive:
+        self.compiled.reset(count)
+        if not self.other:
+            return self.compiled.drive
+        states = self.wiring.states
+        return lambda seen, p: self.command(seen[states], seen, p)[0]
+
+    def command(
+        self, x: np.ndarray, seen: np.ndarray, p: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One step of the C on `x`: what the plant's actuators make of it, and the flags."""
+        u, flags = self.compiled.step(x.T, p[self.wiring.parameters].T)
+        u = u.T[self.wiring.controls].astype(float)
+        return (self._limited(seen, u)[0] if self.other else u), flags
+
+    @cached_property
+    def _other_system(self) -> System:
+        assert self.other
+        return System(with_resting_input(self.other, self.prior) if self.prior else self.other)
+
+    @cached_property
+    def _limited(self) -> Batched:
+        system = self.system
+        seen, u = ca.SX.sym("seen", system.ns), ca.SX.sym("u", system.nu)
+        previous = system.memory.previous(seen[system.nx :, 0])
+        return Batched([seen, u], [system.actuators.limit(u, previous)])

@@ -17,7 +17,7 @@ from vglgen.simulate.reference import Drive, ReferencePlant
 
 GAINS = (0.5, 0.8, 0.9, 1.1, 1.2, 1.5)
 OFFSETS = (-0.1, -0.02, 0.02, 0.1)  # of half of each control's range
-ERRORS = (-0.2, -0.1, 0.1, 0.2)  # of a plant parameter's value
+ERRORS = (-0.2, -0.05, 0.05, 0.2)  # of a plant parameter's value
 WIDENINGS = (1.0, 1.5, 2.0)  # of an uncertain value's range
 NOISES = (0.002, 0.01, 0.05)  # of each state's spread
 DELAYS = (1, 2, 4, 8)
@@ -31,6 +31,7 @@ Inputs = dict[str, ca.SX]
 class Degradation:
     fault: str
     level: str
+    mild: bool  # of a size that any real machine may have
     cost: float  # the mean; infinite if an episode diverges
     change: float  # of the mean cost, as a share of its size without the fault
     success: float
@@ -41,6 +42,7 @@ class Degradation:
 class _Case:
     fault: str
     level: str
+    mild: bool
     plant: Problem | None = None
     between: Callable[[Drive], Drive] = lambda drive: drive
     episodes: Episodes | None = None
@@ -48,7 +50,12 @@ class _Case:
 
 def degradations(rig: Rig, episodes: Episodes) -> list[Degradation]:
     """The first entry has no fault."""
-    cases = [_Case("none", ""), *_actuators(rig), *_parameters(rig), *_uncertain(rig, episodes)]
+    cases = [
+        _Case("none", "", False),
+        *_actuators(rig),
+        *_parameters(rig),
+        *_uncertain(rig, episodes),
+    ]
     cases += [*_sensors(rig), *_delays(rig, episodes), *_integrator(rig.system.problem)]
     found: list[Degradation] = []
     for case in cases:
@@ -64,7 +71,7 @@ def degradations(rig: Rig, episodes: Episodes) -> list[Degradation]:
             base = found[0].cost if found else cost
             change = 0.0 if cost == base else float((cost - base) / abs(base))
         rates = successes / len(given), lower_bound(successes, len(given))
-        found.append(Degradation(case.fault, case.level, float(cost), change, *rates))
+        found.append(Degradation(case.fault, case.level, case.mild, float(cost), change, *rates))
     return found
 
 
@@ -89,8 +96,10 @@ def _actuators(rig: Rig) -> Iterator[_Case]:
     def shifted(offset: float) -> Problem:
         return _altered(problem, lambda inputs: {"u": inputs["u"] + offset * spread})
 
-    yield from (_Case("actuator gain", f"× {gain:g}", scaled(gain)) for gain in GAINS)
-    yield from (_Case("actuator offset", f"{share:+.0%}", shifted(share)) for share in OFFSETS)
+    for gain in GAINS:
+        yield _Case("actuator gain", f"× {gain:g}", 0.9 <= gain <= 1.1, scaled(gain))
+    for share in OFFSETS:
+        yield _Case("actuator offset", f"{share:+.0%}", abs(share) <= 0.02, shifted(share))
 
 
 def _parameters(rig: Rig) -> Iterator[_Case]:
@@ -102,7 +111,10 @@ def _parameters(rig: Rig) -> Iterator[_Case]:
         return _altered(problem, lambda inputs: {"p": inputs["p"] * factors})
 
     for name, rows in _in_dynamics(problem, "p"):
-        yield from (_Case(f"parameter {name}", f"{e:+.0%}", wrong(rows, e)) for e in ERRORS)
+        for error in ERRORS:
+            yield _Case(
+                f"parameter {name}", f"{error:+.0%}", abs(error) <= 0.05, wrong(rows, error)
+            )
 
 
 def _uncertain(rig: Rig, episodes: Episodes) -> Iterator[_Case]:
@@ -113,7 +125,8 @@ def _uncertain(rig: Rig, episodes: Episodes) -> Iterator[_Case]:
             values, context = (middle + reach * (high - middle))[rows], episodes.context.copy()
             context[rig.system.np + np.array(rows)] = values[:, None]
             level = f"{values[0]:.3g}" if len(rows) == 1 else f"{reach:+g} half-ranges"
-            yield _Case(f"uncertain {name}", level, episodes=replace(episodes, context=context))
+            fixed = replace(episodes, context=context)
+            yield _Case(f"uncertain {name}", level, abs(reach) == 1, episodes=fixed)
 
 
 def _in_dynamics(problem: Problem, role: str) -> list[tuple[str, list[int]]]:
@@ -134,7 +147,8 @@ def _sensors(rig: Rig) -> Iterator[_Case]:
             lambda seen, p: drive(seen + share * spread * rng.standard_normal(seen.shape), p)
         )
 
-    yield from (_Case("sensor noise", f"{share:.1%}", between=noisy(share)) for share in NOISES)
+    for share in NOISES:
+        yield _Case("sensor noise", f"{share:.1%}", share == NOISES[0], between=noisy(share))
 
 
 def _delays(rig: Rig, episodes: Episodes) -> Iterator[_Case]:
@@ -155,10 +169,12 @@ def _delays(rig: Rig, episodes: Episodes) -> Iterator[_Case]:
         return between
 
     for steps in DELAYS:
-        yield _Case("added delay", f"{steps} step{'s' * (steps > 1)}", between=late(steps))
+        yield _Case(
+            "added delay", f"{steps} step{'s' * (steps > 1)}", steps == 1, between=late(steps)
+        )
 
 
 def _integrator(problem: Problem) -> Iterator[_Case]:
     if any(state.continuous for state in problem.states):
         finer = replace(problem, integrator="rk4", substeps=REFINEMENT * problem.substeps)
-        yield _Case("finer integrator", f"rk4, {finer.substeps} substeps", finer)
+        yield _Case("finer integrator", f"rk4, {finer.substeps} substeps", True, finer)

@@ -15,8 +15,9 @@ from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.model.problem import Problem
 from vglgen.model.scales import survey
-from vglgen.model.system import System
+from vglgen.model.system import Episodes, System
 from vglgen.policy.prior import Prior, find_prior, with_resting_input
+from vglgen.simulate.optimal import Plan
 from vglgen.simulate.reference import Drive
 from vglgen.simulate.stability import Equilibrium, equilibria
 
@@ -33,6 +34,7 @@ class Rig(Bench):
     def __post_init__(self) -> None:
         own = self.controller.problem
         self.wiring = Wiring(own, self.other or own)
+        self.last_optima: list[Plan | None] = []
 
     @property
     def system(self) -> System:
@@ -59,7 +61,9 @@ class Rig(Bench):
     def equilibria(self) -> list[Equilibrium]:
         prior, controller = self.prior, self.controller
         if not self.other:
-            return equilibria(self.system, self.scales, prior, controller.policy, controller.weights)
+            return equilibria(
+                self.system, self.scales, prior, controller.policy, controller.weights
+            )
         if not (prior and prior.attracts) or self.other.timed or controller.problem.timed:
             return []
         chosen = np.unique(np.linspace(0, len(prior.rests) - 1, _MOST_POINTS).astype(int))
@@ -71,6 +75,11 @@ class Rig(Bench):
             return self.compiled.drive
         states = self.wiring.states
         return lambda seen, p: self.command(seen[states], seen, p)[0]
+
+    def optima(self, episodes: Episodes) -> list[Plan | None]:
+        """They are kept, so that what gave the gap can also be drawn."""
+        self.last_optima = super().optima(episodes)
+        return self.last_optima
 
     def command(
         self, x: np.ndarray, seen: np.ndarray, p: np.ndarray

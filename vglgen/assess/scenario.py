@@ -39,7 +39,7 @@ class Run:
 
 
 def time_signal(problem: Problem) -> Signal:
-    return Signal("time", getattr(problem, "time_unit", "s"))
+    return Signal("time", problem.time_unit)
 
 
 def named_start(system: System, values: Mapping[str, ArrayLike]) -> Episodes:
@@ -75,7 +75,9 @@ def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: P
         for name in source.keys() - {"time", *names}:
             raise InputError(f"The schedule has '{name}', but may have: time, {', '.join(names)}.")
         size = np.size(source.get("time", ()))
-        columns = {k: arguments.numbers(v, size, f"The schedule's '{k}'") for k, v in source.items()}
+        columns = {
+            k: arguments.numbers(v, size, f"The schedule's '{k}'") for k, v in source.items()
+        }
     else:
         columns = read_sheet(source, [time_signal(problem)], signals)
     times = columns.pop("time", np.empty(0))

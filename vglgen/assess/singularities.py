@@ -102,7 +102,12 @@ def singularities(system: System, scales: Scales) -> list[Singularity]:
 
 def _risky(nodes: list[tuple[str, list[ca.SX]]]) -> Iterator[tuple[str, ca.SX]]:
     for op, args in nodes:
-        if op == "pow" and args[1].is_constant() and args[1].is_integer() and args[1].is_nonnegative():
+        if (
+            op == "pow"
+            and args[1].is_constant()
+            and args[1].is_integer()
+            and args[1].is_nonnegative()
+        ):
             continue
         if op in _RISKS and not (distance := _RISKS[op][1](*args)).is_constant():
             yield _RISKS[op][0], distance

@@ -47,7 +47,10 @@ def controllability(system: System, scales: Scales, rest: Rest) -> Controllabili
     nx, nu, delay = system.nx, system.nu, system.problem.delay
     spread = scales.spread[:nx]
     acting = rest.a[:nx, nx + (delay - 1) * nu : nx + delay * nu] if delay else rest.b[:nx]
-    a, b = rest.a[:nx, :nx] * spread / spread[:, None], acting * scales.command_spread / spread[:, None]
+    a, b = (
+        rest.a[:nx, :nx] * spread / spread[:, None],
+        acting * scales.command_spread / spread[:, None],
+    )
     # Less the identity, so that a short sample time does not make every coupling look weak.
     change = a - np.eye(nx)
     floor = _NEGLIGIBLE * max(abs(change).max(), abs(b).max())

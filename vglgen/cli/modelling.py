@@ -25,6 +25,7 @@ _NOUNS = {
     "operations": "operations in the dynamics",
 }
 _POLES_SHOWN = 8
+_UNBROKEN = "\N{NO-BREAK SPACE}"
 
 
 def new(
@@ -79,7 +80,7 @@ def _summary(result: "Checked") -> str:
         textwrap.fill(text, 100, initial_indent=f"  {name:<12}", subsequent_indent=" " * 14)
         for name, text in rows
     ]
-    return "\n".join([title, *lines])
+    return "\n".join([title, *lines]).replace(_UNBROKEN, " ")
 
 
 def _modes(modes: "Controllability") -> list[tuple[str, str]]:
@@ -102,7 +103,8 @@ def _pole(pole: tuple[float, float]) -> str:
 
 
 def _values(values: dict[str, float], units: dict[str, str]) -> str:
-    return ", ".join(f"{k} = {v:.5g} {units.get(k, '')}".rstrip() for k, v in values.items())
+    texts = (f"{k} = {v:.5g} {units.get(k, '')}".rstrip() for k, v in values.items())
+    return ", ".join(text.replace(" ", _UNBROKEN) for text in texts)
 
 
 def _counted(count: int, plural: str) -> str:

@@ -63,7 +63,7 @@ def check(model: ModelSource) -> Checked:
         name=problem.name,
         description=problem.description,
         dt=problem.dt,
-        time_unit=getattr(problem, "time_unit", "s"),
+        time_unit=problem.time_unit,
         horizon=problem.horizon,
         integration=f"{problem.integrator} × {problem.substeps}" if stiff else "discrete time",
         sizes=_sizes(system),
@@ -111,12 +111,16 @@ def _resting(system: System, prior: Prior) -> RestingPoint:
 
 def _greedy_law(system: System, prior: Prior | None) -> str:
     problem = system.problem
-    limits = ["bounds"] * any(math.isfinite(c.low) or math.isfinite(c.high) for c in problem.controls)
+    limits = ["bounds"] * any(
+        math.isfinite(c.low) or math.isfinite(c.high) for c in problem.controls
+    )
     limits += ["rate limits"] * any(c.rate for c in problem.controls)
     limits += ["norm limits"] * bool(problem.discs)
     within = f", within the {' and '.join(limits)}" if limits else ""
     if prior and prior.regulated:
-        return f"a Newton step on the Riccati critic of the resting point and a learned part{within}"
+        return (
+            f"a Newton step on the Riccati critic of the resting point and a learned part{within}"
+        )
     return f"a step on a learned critic alone, since no regulator holds a resting point{within}"
 
 
@@ -143,7 +147,7 @@ def _warnings(
     if stiff and stiff.step_error > _COARSE:
         found.append(
             f"One step of {problem.integrator} is off by up to {stiff.step_error:.1%} of the spread "
-            f"of {stiff.state}. Use integrator='rk4' and more substeps."
+            f"of {stiff.state}. Give the model more substeps, with rk4."
         )
     found += [
         f"Near {', '.join(f'{name} = {value:.4g}' for name, value in each.point.items())}, "

@@ -1,7 +1,7 @@
 """`vglgen simulate`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,22 +12,23 @@ from vglgen.assess.rig import Rig
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
 from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION
-from vglgen.export.source import check_precision
 from vglgen.files import check_writable, write_atomically
 from vglgen.jobs.locate import controller_path
+from vglgen.jobs.rigging import rig_for
 from vglgen.limits import whole_number
-from vglgen.model.loading import ModelSource, load_problem
+from vglgen.model.loading import ModelSource
 from vglgen.model.problem import Signal
 from vglgen.model.system import Episodes, System
-from vglgen.policy.file import load
 from vglgen.present.drawing import BLUE, saved, styled
 from vglgen.present.responses import Curve, responses
 from vglgen.simulate.spreadsheet import heading, to_csv
 from vglgen.simulate.starts import unseen_episodes
 
 
-@dataclass(frozen=True)
+@dataclass
 class Simulated:
+    """`columns` holds those of the CSV file, by name."""
+
     ok: bool  # False if the run is known to have failed
     outcome: str
     file: Path
@@ -40,7 +41,10 @@ class Simulated:
     outside_region_steps: int
     csv: Path
     plot: Path
-    columns: dict[str, np.ndarray] = field(repr=False)  # those of the CSV file, by name
+    table: InitVar[dict[str, np.ndarray]]
+
+    def __post_init__(self, table: dict[str, np.ndarray]) -> None:
+        self.columns = table
 
 
 def simulate_loop(
@@ -53,7 +57,7 @@ def simulate_loop(
     starts: str | Path | None = None,
     episode: int | None = None,
     seed: int = 0,
-    precision: Precision = "float",
+    precision: Precision | None = None,
     out: str | Path | None = None,
 ) -> Simulated:
     """Run a controller's compiled C once, and write the run as `out`, a CSV file, and as a plot.
@@ -63,18 +67,16 @@ def simulate_loop(
     control. `estimator(y, u)` gets the plant's sensor readings and the last command, which is None
     at first, and returns the states for the controller.
     """
-    check_precision(precision)
     seed = whole_number(seed, "seed", 0, "--seed")
     path = controller_path(file)
-    controller = load(path)
-    csv = Path(out or path.with_name(f"{controller.problem.name}_run.csv"))
+    rig = rig_for(path, plant, precision)
+    csv = Path(out or path.with_name(f"{path.stem}_run.csv"))
     if csv.suffix.lower() != ".csv":
         raise InputError(f"--out is {csv}, but must name a .csv file.")
     for given in (starts, schedule):
         if isinstance(given, str | Path) and Path(given).resolve() == csv.resolve():
             raise InputError(f"The run would overwrite its own input, {csv}. Choose another --out.")
     check_writable(csv.parent)
-    rig = Rig(controller, None if plant is None else load_problem(plant), precision)
     problem = rig.system.problem
     changes = {} if schedule is None else scenario.read_schedule(schedule, problem)
     steps = max(changes, default=0) + problem.horizon if steps is None else steps
@@ -111,7 +113,7 @@ def simulate_loop(
         csv=csv,
         plot=csv.with_suffix(".png"),
         # A model's own signal keeps its name, should it be called time or flags.
-        columns={s.name: v.astype(float) for s, v in (columns[0], columns[-1], *columns[1:-1])},
+        table={s.name: v.astype(float) for s, v in (columns[0], columns[-1], *columns[1:-1])},
     )
 
 

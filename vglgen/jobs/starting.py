@@ -48,5 +48,7 @@ def _renamed(code: bytes, name: str) -> bytes:
     )
     lines = code.splitlines(keepends=True)
     line = lines[old.lineno - 1]
-    lines[old.lineno - 1] = line[: old.col_offset] + f'"{name}"'.encode() + line[old.end_col_offset :]
+    lines[old.lineno - 1] = (
+        line[: old.col_offset] + f'"{name}"'.encode() + line[old.end_col_offset :]
+    )
     return b"".join(lines)

@@ -1,0 +1,178 @@
+"""`vglgen report`."""
+
+import hashlib
+import platform
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from vglgen.assess.degradation import Degradation
+from vglgen.assess.dossier import dossier
+from vglgen.assess.gap import Gap, affordable_starts
+from vglgen.assess.maps import state_pairs
+from vglgen.assess.margins import Margins
+from vglgen.assess.rig import Rig
+from vglgen.assess.verdict import LEVELS, MAX_GAP, Level, Reason, reasons
+from vglgen.compiler.numbers import Precision
+from vglgen.compiler.toolchain import host_compiler, run_compiler
+from vglgen.errors import CheckFailed, InputError
+from vglgen.export.compiled import FLAGS
+from vglgen.export.footprint import Footprint, footprint
+from vglgen.export.source import description
+from vglgen.export.targets import TARGETS, target_named
+from vglgen.export.verification import verify_sources
+from vglgen.files import check_writable, write_atomically
+from vglgen.jobs.locate import controller_path
+from vglgen.jobs.rigging import rig_for
+from vglgen.limits import whole_number
+from vglgen.model.loading import ModelSource
+from vglgen.model.system import Episodes
+from vglgen.policy.file import to_json
+from vglgen.present.page import page
+from vglgen.simulate.starts import unseen_episodes
+
+_MOST_OPTIMAL = 8
+_LIBRARIES = ("casadi", "numpy", "scipy", "unicorn")
+
+
+@dataclass(frozen=True)
+class Reported:
+    ok: bool  # False if the verdict is "fail"
+    verdict: Level
+    reasons: list[Reason]
+    name: str
+    file: Path
+    html: Path
+    episodes: int
+    cost: float
+    success: float
+    gap: Gap | None
+    worst: list[int]  # episodes, counted from 1, for `simulate_loop`
+    poles: list[tuple[float, float]]  # real and imaginary parts, at the middle parameters
+    margins: list[Margins]
+    degradations: list[Degradation]
+    footprints: list[Footprint]
+
+
+def report(
+    file: str | Path | None = None,
+    plant: ModelSource | None = None,
+    starts: str | Path | None = None,
+    pairs: Sequence[str | Sequence[str]] = (),
+    targets: Sequence[str] | None = None,
+    optimal: int | None = None,
+    min_success: float | None = None,
+    max_gap: float = MAX_GAP,
+    seed: int = 0,
+    precision: Precision | None = None,
+    out: str | Path | None = None,
+) -> Reported:
+    """Measure a controller's compiled C, and write the evidence as one HTML file.
+
+    A failing verdict raises nothing: the report is written, and the result has `ok` False.
+    `plant` is another model to control. `pairs` names states to map, as in `["angle,spin"]`.
+    """
+    seed = whole_number(seed, "seed", 0, "--seed")
+    if not 0 <= (min_success or 0) <= 1 or not max_gap >= 0:
+        raise InputError("--min-success must be a share from 0 to 1, and --max-gap at least 0.")
+    targets = list(TARGETS) if targets is None else [t for t in targets if t != "none"]
+    for target in targets:
+        target_named(target)
+    path = controller_path(file)
+    rig = rig_for(path, plant, precision)
+    suffix = f"_on_{rig.other.name}.html" if rig.other else ".html"
+    html = Path(out or path.with_name(path.stem + suffix))
+    if html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is {html}, but must name an .html file.")
+    check_writable(html.parent)
+    chosen, _ = state_pairs(rig.wiring.plant, pairs), rig.wiring.states
+
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        episodes = _distinct(unseen_episodes(rig.system, starts, seed))
+        random = starts is None and not rig.system.problem.starts and len(episodes) > 1
+        if optimal is None:
+            optimal = min(affordable_starts(rig.system), _MOST_OPTIMAL)
+        optimal = min(whole_number(optimal, "batch", 0, "--optimal"), len(episodes))
+        found = dossier(rig, episodes, random, optimal, chosen)
+        code, chips = _code(rig, path, targets)
+        given = [*reasons(rig, found, min_success, max_gap), *code]
+        given.sort(key=lambda reason: LEVELS.index(reason.level))
+        verdict = given[0].level
+        facts = {"verdict": verdict, "reasons": given, "footprints": chips}
+        facts["provenance"] = _provenance(rig, path, starts, seed)
+        text = page(rig, found, replay=_replay(rig, path, plant, starts, seed), **facts)
+    write_atomically({html: text.encode(errors="replace")})
+    poles = rig.equilibria[0].poles if rig.equilibria else []
+    return Reported(
+        ok=verdict != "fail",
+        verdict=verdict,
+        reasons=given,
+        name=rig.controller.problem.name,
+        file=path,
+        html=html,
+        episodes=len(episodes),
+        cost=float(found.own.costs.mean()),
+        success=float(found.own.succeeded.mean()),
+        gap=found.gap,
+        worst=[index + 1 for index in found.worst],
+        poles=[(float(pole.real), float(pole.imag)) for pole in poles],
+        margins=found.margins,
+        degradations=found.degradations,
+        footprints=chips,
+    )
+
+
+def _distinct(episodes: Episodes) -> Episodes:
+    """Copies of one episode are no more evidence than the one."""
+    varies = np.ptp(np.vstack([episodes.start, episodes.context]), axis=1).any()
+    return episodes if varies or episodes.noise.size else episodes[:1]
+
+
+def _code(rig: Rig, path: Path, targets: list[str]) -> tuple[list[Reason], list[Footprint]]:
+    """The report is of freshly emitted C, so the C that lies beside the file has to be the same."""
+    beside = {name: path.with_name(name) for name in rig.sources}
+    on_disk = {name: source.read_bytes() for name, source in beside.items() if source.is_file()}
+    chips = []
+    try:
+        agreed = verify_sources(rig.controller, rig.sources | on_disk, rig.precision)
+        for target in dict.fromkeys(targets):
+            chips.append(footprint(rig.controller, target, rig.precision, rig.sources))
+    except CheckFailed as error:
+        return [Reason("fail", f"The C fails verification. {error}")], chips
+    text = f"The C agrees with Python within {agreed.command_error:.0e} of the commands' range"
+    cores = f", and gives the same bits on {len(chips)} emulated core{'s' * (len(chips) > 1)}"
+    return [Reason("pass", f"{text}{cores if chips else ''}.")], chips
+
+
+def _replay(
+    rig: Rig, path: Path, plant: ModelSource | None, starts: str | Path | None, seed: int
+) -> str:
+    words = ["vglgen", "simulate", str(path)]
+    if plant is not None:
+        words += ["--plant", str(plant) if isinstance(plant, str | Path) else "PLANT.py"]
+    words += ["--starts", str(starts)] * (starts is not None) + ["--seed", str(seed)] * bool(seed)
+    return shlex.join(words + ["--precision", rig.precision])
+
+
+def _provenance(rig: Rig, path: Path, starts: str | Path | None, seed: int) -> dict[str, str]:
+    record, header = rig.controller.record, description(rig.controller, rig.precision)
+    files = {path.name: path.read_bytes(), **rig.sources}
+    files |= {} if starts is None else {"the starts": Path(starts).read_bytes()}
+    files |= {"the plant": to_json(rig.other).encode()} if rig.other else {}
+    settings = {name: value for name, value in record.settings.items() if value is not None}
+    compiler = run_compiler([*host_compiler(), "--version"], Path()).partition("\n")[0]
+    return {
+        **{f"SHA-256 of {name}": hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        "model and weights hashes": f"{header['model_hash']}, {header['weights_hash']}",
+        "trained with": ", ".join(f"{name.strip('_')} {value}" for name, value in settings.items()),
+        "trained by": f"vglgen {record.version}",
+        "report's seed": str(seed),
+        "reported by": ", ".join(f"{name} {version(name)}" for name in ("vglgen", *_LIBRARIES)),
+        "host": f"Python {platform.python_version()}, {platform.system()} {platform.machine()}",
+        "compiler": f"{compiler.partition(' (')[0]} {' '.join(FLAGS)}",
+    }

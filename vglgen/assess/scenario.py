@@ -84,7 +84,7 @@ def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: P
     if not (columns and len(times)):
         raise InputError(
             "A schedule needs a column 'time', and one for a parameter or an uncertain value. "
-            f"The plant has: {', '.join(names) or 'none; declare a set-point with model.parameter'}."
+            f"The plant has: {', '.join(names) or 'none; see model.parameter'}."
         )
     if times[0] < 0 or (np.diff(times) <= 0).any():
         raise InputError("The schedule's times must start at or after 0, and rise from row to row.")

@@ -69,7 +69,9 @@ def _cost(found: Dossier, max_gap: float) -> Iterator[Reason]:
     else:
         mean = 0.0 if gap.cost == gap.optimum else gap.mean
         size = f"{abs(mean):.2%} {'below' if mean < 0 else 'above'}" if mean < 100 else "far above"
-        text = f"The cost is {size} IPOPT's optimum, over {gap.starts} start{'s' * (gap.starts > 1)}"
+        text = (
+            f"The cost is {size} IPOPT's optimum, over {gap.starts} start{'s' * (gap.starts > 1)}"
+        )
         if not mean <= max_gap:
             yield Reason("fail", f"{text}; at most {100 * max_gap:g}% is allowed.")
         else:

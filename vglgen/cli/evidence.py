@@ -129,7 +129,7 @@ def _run_summary(result: "Simulated") -> str:
     flagged = {"bad input": result.bad_input_steps, "outside training": result.outside_region_steps}
     flags = ", ".join(f"{what} on {count} steps" for what, count in flagged.items() if count)
     return (
-        f"Ran the compiled C of {result.file} on the plant {result.plant} for {result.steps} steps\n"
+        f"Ran the C of {result.file} on the plant {result.plant} for {result.steps} steps\n"
         f"  outcome   {result.outcome}\n"
         f"  cost      {result.cost:.6g}\n"
         f"  from      {start}\n"
@@ -141,7 +141,9 @@ def _run_summary(result: "Simulated") -> str:
 
 def _report_summary(result: "Reported") -> str:
     reasons = [
-        textwrap.fill(each.text, 100, initial_indent=f"  {each.level:<9}", subsequent_indent=" " * 11)
+        textwrap.fill(
+            each.text, 100, initial_indent=f"  {each.level:<9}", subsequent_indent=" " * 11
+        )
         for each in result.reasons
     ]
     return "\n".join([f"{result.name}: {result.verdict.upper()}", *reasons, f"Wrote {result.html}"])

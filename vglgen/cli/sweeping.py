@@ -74,7 +74,7 @@ def _summary(result: "Swept") -> str:
     within = f" within {result.budget} instructions" if result.budget else ""
     return "\n".join(
         [
-            f"Swept {len(result.trials)} trials of {result.name} ({result.resumed} kept from before, "
+            f"Swept {len(result.trials)} trials of {result.name} ({result.resumed} from before, "
             f"{failed} failed). The front on a {result.target}:",
             "trial        cost  instructions  settings",
             *(_line(result.trials[number]) for number in result.front),

@@ -146,8 +146,8 @@ def _warnings(
         )
     if stiff and stiff.step_error > _COARSE:
         found.append(
-            f"One step of {problem.integrator} is off by up to {stiff.step_error:.1%} of the spread "
-            f"of {stiff.state}. Give the model more substeps, with rk4."
+            f"One step of {problem.integrator} is off by up to {stiff.step_error:.1%} of the "
+            f"spread of {stiff.state}. Give the model more substeps, with rk4."
         )
     found += [
         f"Near {', '.join(f'{name} = {value:.4g}' for name, value in each.point.items())}, "

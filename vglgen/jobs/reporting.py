@@ -103,11 +103,17 @@ def report(
         given = [*reasons(rig, found, min_success, max_gap), *code]
         given.sort(key=lambda reason: LEVELS.index(reason.level))
         verdict = given[0].level
-        facts = {"verdict": verdict, "reasons": given, "footprints": chips}
-        facts["provenance"] = _provenance(rig, path, starts, seed)
-        text = page(rig, found, replay=_replay(rig, path, plant, starts, seed), **facts)
+        text = page(
+            rig,
+            found,
+            verdict=verdict,
+            reasons=given,
+            footprints=chips,
+            provenance=_provenance(rig, path, starts, seed),
+            replay=_replay(rig, path, plant, starts, seed),
+        )
     write_atomically({html: text.encode(errors="replace")})
-    poles = rig.equilibria[0].poles if rig.equilibria else []
+    poles = rig.equilibria[0].poles if rig.equilibria else np.empty(0)
     return Reported(
         ok=verdict != "fail",
         verdict=verdict,

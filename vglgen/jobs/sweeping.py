@@ -68,7 +68,9 @@ def sweep(
     budget = None if budget is None else whole_number(budget, "iterations", what="--budget")
     if workers is not None and scheduler is not None:
         raise InputError("--workers counts local processes, so it cannot go with --scheduler.")
-    workers = whole_number(available_cores() if workers is None else workers, "threads", 1, "--workers")
+    workers = whole_number(
+        available_cores() if workers is None else workers, "threads", 1, "--workers"
+    )
     target_named(target)
     space = search_space(DEFAULT_VARY if vary is None else vary)
     problem = replace(load_problem(model))  # without its caches, since it goes to the workers
@@ -129,8 +131,8 @@ def _keep_best(
         raise CheckFailed(f"Every trial breaks the soft constraints; see {csv}. Loosen them.")
     if best is None:
         raise CheckFailed(
-            f"No trial fits {budget} instructions per step, so {file} was not written: the smallest "
-            f"takes {edge[0].instructions}. Raise --budget, or try --vary hidden=2/4."
+            f"No trial fits {budget} instructions per step, so {file} was not written: the "
+            f"smallest takes {edge[0].instructions}. Raise --budget, or try --vary hidden=2/4."
         )
     content = best.file.read_bytes() if best.file and best.file.is_file() else b""
     if hashlib.sha256(content).hexdigest() != best.sha256:

@@ -16,10 +16,11 @@ def front_plot(
         ("front", front, {"color": BLUE, "marker": "o", "ls": "-", "drawstyle": "steps-post"}),
         ("kept", [best] if best else [], {"color": ORANGE, "marker": "*", "markersize": 13}),
     ]
+    plain: dict = {"ls": "", "marker": "x"}
     for name, group, style in groups:
         if group:
             points = [t.instructions for t in group], [t.cost for t in group]
-            axes.plot(*points, label=name, **{"ls": "", "marker": "x"} | style)
+            axes.plot(*points, label=name, **plain | style)
     for trial in front:
         place = trial.instructions, trial.cost
         axes.annotate(str(trial.number), place, (6, 5), textcoords="offset points")

@@ -84,7 +84,7 @@ def _curve(name: str, run: Trajectories, k: int, style: dict[str, Any]) -> Curve
 
 
 def _inline(figure: Figure, name: str) -> Markup:
-    """matplotlib escapes its text. Its ids repeat from one figure to the next, so they are marked."""
+    """matplotlib escapes its text. Its ids repeat between figures, so they get a prefix."""
     svg = saved(figure, "svg").decode()
     svg = re.sub(
         r"<[^>]*>",

@@ -21,7 +21,7 @@ from vglgen.files import write_atomically
 from vglgen.search.space import Space, first_choices
 from vglgen.search.work import Result
 
-_DIRECTIONS = ("minimize", "minimize")  # the cost, and the instructions per step
+_DIRECTIONS = [optuna.study.StudyDirection.MINIMIZE] * 2  # the cost, and the instructions per step
 _RANDOM_TRIALS = 8  # finished, before the sampler goes by their results
 
 
@@ -49,10 +49,15 @@ class Study:
         try:
             self._storage = optuna.storages.RDBStorage(url)
             self._study = optuna.create_study(
-                storage=self._storage, study_name="sweep", directions=_DIRECTIONS, load_if_exists=True
+                storage=self._storage,
+                study_name="sweep",
+                directions=_DIRECTIONS,
+                load_if_exists=True,
             )
         except (sqlalchemy.exc.SQLAlchemyError, RuntimeError) as error:
-            raise InputError(f"{path} is damaged. Move it away, or choose another --out.") from error
+            raise InputError(
+                f"{path} is damaged. Move it away, or choose another --out."
+            ) from error
         if not any(trial.state.is_finished() for trial in self._study.trials):
             optuna.delete_study(study_name="sweep", storage=self._storage)
             self._study = optuna.create_study(

@@ -1,4 +1,4 @@
-"""One trial, as a worker runs it. It needs no file of the driver's, and compiles for its own CPU."""
+"""One trial, as a worker runs it. It needs no shared files, and compiles for its own CPU."""
 
 import threading
 from dataclasses import dataclass

@@ -12,12 +12,15 @@ from vglgen.assess.maps import Map, state_map, telling_pairs
 from vglgen.assess.margins import Margins, Response, margins, worst
 from vglgen.assess.outcomes import Outcomes
 from vglgen.assess.rig import Rig
+from vglgen.assess.scenario import lengthened
 from vglgen.model.system import Episodes
 from vglgen.simulate.optimal import Plan
 from vglgen.simulate.reference import Trajectories
 
 WORST_SHOWN = 5
-_FAILURES_SOLVED = 4
+LONGER = 4  # horizons that a slow loop is given to settle in
+_FAILURES_SOLVED, _FAILURES_PROLONGED = 3, 256
+_NO_BETTER = 0.1  # an optimum within this share of the controller's cost
 _STEPS_PER_FAULT = 40_000
 _MOST_POINTS = 9  # values of the parameters at which margins are taken
 
@@ -42,8 +45,8 @@ class Dossier:
     typical: Typical
     worst: list[int]
     worst_runs: Trajectories
-    failures_solved: int  # failed starts that IPOPT was given
-    failures_hopeless: int  # those of them from which its optimum fails too
+    prolonged: np.ndarray  # of some failed episodes: whether each succeeds when given longer
+    hopeless: list[bool]  # of some that still fail: whether the optimum does no better
     maps: list[Map]
     loops: list[Response]  # one per control, at the middle parameters; none unless stable
     margins: list[Margins]
@@ -59,7 +62,9 @@ def dossier(
     gap = measure_gap(rig, episodes[:optimal]) if optimal else None
     typical = _typical(rig, episodes, own, rig.last_optima if optimal else [])
     ranked = np.lexsort((-own.costs, own.succeeded))[:WORST_SHOWN].tolist()
-    failed = np.flatnonzero(~own.succeeded)[: min(optimal, _FAILURES_SOLVED)]
+    failed = np.flatnonzero(~own.succeeded)
+    prolonged = _prolonged(rig, episodes[failed[:_FAILURES_PROLONGED]])
+    failed = np.delete(failed, np.flatnonzero(prolonged))[: min(optimal, _FAILURES_SOLVED)]
     faulted = min(len(episodes), max(32, min(256, _STEPS_PER_FAULT // rig.system.problem.horizon)))
     loops, found = _margins(rig)
     return Dossier(
@@ -71,8 +76,8 @@ def dossier(
         typical=typical,
         worst=ranked,
         worst_runs=rig.run(episodes[ranked]),
-        failures_solved=len(failed),
-        failures_hopeless=_hopeless(rig, episodes[failed]) if len(failed) else 0,
+        prolonged=prolonged,
+        hopeless=_hopeless(rig, episodes[failed]),
         maps=[state_map(rig, pair) for pair in pairs or telling_pairs(rig)],
         loops=loops,
         margins=found,
@@ -90,21 +95,38 @@ def _typical(rig: Rig, episodes: Episodes, own: Outcomes, plans: list[Plan | Non
     return Typical(index + 1, rig.run(episode), lqr, plans[index] if any(plans) else None)
 
 
-def _hopeless(rig: Rig, failed: Episodes) -> int:
-    nominal, count = rig.system.nominal_episodes(failed), 0
-    for i, plan in enumerate(rig.optima(nominal)):
-        if plan:
-            states, commands = plan.states[: plan.steps + 1], plan.commands[: plan.steps]
-            run = Trajectories(
-                states[..., None],
-                states[:-1, :, None],
-                commands[..., None],
-                np.ones((plan.steps, 1), bool),
-                np.array([plan.cost]),
-                np.array([plan.boundary is not None]),
-            )
-            count += not rig.referee(nominal[[i]], run).succeeded[0]
-    return count
+def _prolonged(rig: Rig, failed: Episodes) -> np.ndarray:
+    """A discount can make the best loop slower than the horizon."""
+    if not (len(failed) and rig.equilibria) or rig.system.problem.horizon > _STEPS_PER_FAULT / 8:
+        return np.zeros(0, bool)
+    longer = lengthened(failed, LONGER * rig.system.problem.horizon, np.random.default_rng(0))
+    return outcomes(rig, longer).succeeded
+
+
+def _hopeless(rig: Rig, failed: Episodes) -> list[bool]:
+    """It ends at the first start where the controller is to blame."""
+    found: list[bool] = []
+    while len(found) < len(failed) and all(found):
+        episode = rig.system.nominal_episodes(failed[[len(found)]])
+        (plan,), (cost,) = rig.optima(episode), rig.run(episode).costs
+        found.append(
+            plan is not None
+            and bool(cost <= plan.cost + _NO_BETTER * abs(plan.cost))
+            and not rig.referee(episode, _as_run(plan)).succeeded[0]
+        )
+    return found
+
+
+def _as_run(plan: Plan) -> Trajectories:
+    states = plan.states[: plan.steps + 1, :, None]
+    return Trajectories(
+        states,
+        states[:-1],
+        plan.commands[: plan.steps, :, None],
+        np.ones((plan.steps, 1), bool),
+        np.array([plan.cost]),
+        np.array([plan.boundary is not None]),
+    )
 
 
 def _margins(rig: Rig) -> tuple[list[Response], list[Margins]]:

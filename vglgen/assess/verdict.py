@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from vglgen.assess.dossier import Dossier
+from vglgen.assess.dossier import LONGER, Dossier
 from vglgen.assess.outcomes import CONFIDENCE, lower_bound
 from vglgen.assess.rig import Rig
 
@@ -51,14 +51,25 @@ def _success(rig: Rig, found: Dossier, required: float | None) -> Iterator[Reaso
             yield Reason("caution", f"{text}; but in this model that means only staying finite.")
         else:
             yield Reason("pass", f"{text}.")
-    elif required is None and 0 < found.failures_solved == found.failures_hopeless:
-        yield Reason(
-            "caution",
-            f"Only {text}. The optimum fails too from each of the {found.failures_solved} failed "
-            "starts that were tried, so look at the model's starts, costs and horizon.",
+        return
+
+    text, slow = f"Only {text}.", found.prolonged
+    if slow.any():
+        text += (
+            f" Of {len(slow)} failures that were run for {LONGER} horizons, {slow.sum()} settle by "
+            "then: the loop is slow."
         )
+    eventually = successes + (count - successes) * (slow.mean() if slow.any() else 0)
+    hopeless = bool(found.hopeless) and all(found.hopeless)
+    if hopeless:
+        text += (
+            f" From each of {len(found.hopeless)} failed starts the optimum fails too, at much the "
+            "same cost, so look at the model's starts, costs and horizon."
+        )
+    if required is None and (eventually >= least * count or hopeless):
+        yield Reason("caution", text)
     else:
-        yield Reason("fail", f"Only {text}; {100 * least:g}% must.")
+        yield Reason("fail", f"{text} At least {100 * least:g}% must succeed.")
 
 
 def _cost(found: Dossier, max_gap: float) -> Iterator[Reason]:

@@ -69,7 +69,7 @@ def report(
         list[str] | None, Option(help="A core to measure, or none. Repeatable; all by default.")
     ] = None,
     optimal: Annotated[
-        int | None, Option(help="How many of the starts IPOPT solves; up to 8 by default.")
+        int | None, Option(help="How many of the starts IPOPT solves; up to 4 by default.")
     ] = None,
     min_success: Annotated[
         float | None, Option(help="The share of episodes that must succeed; 0.95 by default.")

@@ -36,7 +36,7 @@ from vglgen.policy.file import to_json
 from vglgen.present.page import page
 from vglgen.simulate.starts import unseen_episodes
 
-_MOST_OPTIMAL = 8
+_MOST_OPTIMAL = 4
 _LIBRARIES = ("casadi", "numpy", "scipy", "unicorn")
 
 

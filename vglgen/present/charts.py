@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -14,6 +14,8 @@ from vglgen.model.problem import Problem, Signal
 from vglgen.present.drawing import BLUE, GREY, RED, WIDTH, label, legend, panels
 
 MOST_CONTROLS = 4  # in maps and Bode plots
+# Light throughout, so that hatching shows on it, also in grey print.
+_COSTS = LinearSegmentedColormap.from_list("costs", ["#ffffe0", "#b5e2b8", "#5bb8c8", "#3b82c4"])
 
 
 def learning(curve: tuple[tuple[int, float], ...]) -> Figure:
@@ -36,7 +38,7 @@ def maps(problem: Problem, found: Map) -> Figure:
     """The cost with the region that fails, then the first command of each control."""
     controls = problem.controls[:MOST_CONTROLS]
     count = 1 + len(controls)
-    figure, axes = panels(count, 2, 2.45, 0.05)
+    figure, axes = panels(count, 2, 2.3, 0.05)
     layers = [
         (Signal("cost of the episode"), np.where(np.isfinite(found.costs), found.costs, np.nan)),
         *zip(controls, found.commands, strict=False),
@@ -51,7 +53,7 @@ def maps(problem: Problem, found: Map) -> Figure:
         costs = each is axes[0]
         image = each.imshow(
             values,
-            cmap="viridis_r" if costs else "coolwarm",
+            cmap=_COSTS if costs else "coolwarm",
             norm=_norm(values, logarithmic=costs),
             origin="lower",
             extent=(*_edges(found.axes[0]), *_edges(found.axes[1])),

@@ -24,7 +24,9 @@ _STYLE = {
     "axes.formatter.limits": (-5, 6),
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1.2,
+    "hatch.linewidth": 0.5,
     "legend.frameon": False,
+    "figure.constrained_layout.w_pad": 0.08,
     "svg.fonttype": "none",
     "svg.hashsalt": "vglgen",
 }

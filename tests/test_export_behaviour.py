@@ -8,7 +8,7 @@ from functools import cache
 import casadi as ca
 import numpy as np
 import pytest
-from export_support import compiled, everything, integrator, saved, small, with_policy
+from export_support import compiled, everything, integrator, saved, small, with_network, with_policy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,6 +56,15 @@ def test_a_nan_that_arises_inside_is_not_clamped_to_full_actuation():
 def test_huge_inputs_give_a_bounded_and_flagged_command(state):
     u, flags = step(compiled(everything()), *state, p=[0])
     assert flags and np.isfinite(u).all() and np.hypot(*u[:2]) <= 0.9
+
+
+@pytest.mark.parametrize("width", [8, 16, 100])
+def test_saturated_units_keep_their_signs_when_the_compiler_vectorises(width):
+    controller, x = with_network(integrator(bounds=None), (width,)), np.linspace(-99, 99, 64)
+    c, (w, b, v) = compiled(controller), controller.weights[:-1].reshape(3, width)
+    c.reset(len(x))
+    expected = np.tanh(np.outer(x, w) + b) @ v + controller.weights[-1]
+    np.testing.assert_allclose(c.step(x[:, None], ())[0][:, 0], expected, atol=1e-5)
 
 
 def test_the_rate_limit_starts_from_initial_reset_or_applied():

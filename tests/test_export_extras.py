@@ -72,6 +72,13 @@ def test_the_arduino_sketch_builds_and_steps_once_per_sample_time(folder, tmp_pa
     assert "\nname=everything\n" in (library / "library.properties").read_text()
 
 
+@pytest.mark.parametrize(("unit", "line"), [("h", "= 360000000UL;"), ("step", "#error")])
+def test_the_sketch_converts_the_unit_of_time_or_asks_for_the_period(tmp_path, unit, line):
+    controller = replace(small(), problem=replace(small().problem, time_unit=unit))
+    vglgen.emit_c(saved(controller, tmp_path), extras="arduino")
+    assert line in (tmp_path / "arduino/small/examples/Loop/Loop.ino").read_text()
+
+
 @pytest.mark.parametrize("steps_per_sample", [1, 4])
 def test_fmpy_validates_the_fmu_and_simulates_the_same_commands(folder, steps_per_sample):
     file, dt = str(folder / "everything.fmu"), everything().problem.dt

@@ -1,15 +1,17 @@
 """Checking a formula that came from a file, so that nothing in it can reach C except as data."""
 
-import math
 import re
 from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Formula, Graph, Label, Node
 from vglgen.compiler.operations import OPERATIONS
 
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_MOST_PRODUCTS = 20_000_000
 _DATA: dict[str, Any] = {
     "const": float,
     "input": tuple[str, int],
@@ -37,10 +39,17 @@ def validated(formula: Formula, weights: int = 0, scalar: bool = False) -> Formu
         if scalar and op in ARRAY_OPERATIONS:
             raise ValueError("a loop's body holds an array")
         graph.nodes.append(node)
+    layers = [node.data for node in graph.nodes if node.op == "dense"]
+    if sum(layer.inputs * layer.outputs for layer in layers) > _MOST_PRODUCTS:
+        raise ValueError(f"its layers take more than {_MOST_PRODUCTS:,} products")
     for name, nodes in formula.outputs:
         if not all(0 <= i < len(graph.nodes) and not _is_array(graph, i) for i in nodes):
             raise ValueError(f"the output {name[:20]!r} is malformed")
     return replace(formula, nodes=tuple(graph.nodes))
+
+
+def fits_float(value: float) -> bool:
+    return abs(value) <= _LARGEST_FLOAT
 
 
 def _is_array(graph: Graph, index: int) -> bool:
@@ -73,4 +82,4 @@ def _sound(graph: Graph, node: Node, sizes: dict[str, int], weights: int) -> boo
     if op == "label":
         plain = re.fullmatch(r"[\w ,.:;'()+=-]{0,100}", data.stage, re.ASCII)
         return bool(plain and re.fullmatch(r"[a-z][a-z0-9_]{0,40}", data.name))
-    return op != "gather" or (bool(data) and all(map(math.isfinite, data)))
+    return op != "gather" or (bool(data) and all(map(fits_float, data)))

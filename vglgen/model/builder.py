@@ -312,7 +312,7 @@ class Model:
         rows = self._starts
         if rows.ndim < 2:
             rows = rows.reshape((-1, 1) if size == 1 else (1, -1))
-        if rows.ndim != 2 or rows.shape[1] != size or not rows.size or not np.isfinite(rows).all():
+        if rows.ndim != 2 or rows.shape[1] != size or not rows.size or not (abs(rows) < 3e38).all():
             raise Fault(
                 f"starts needs rows of {size} finite numbers, one per state, "
                 f"but its array has shape {self._starts.shape}.",

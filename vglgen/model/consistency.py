@@ -1,9 +1,8 @@
 """Checking a problem that came from a file and not from a `Model`."""
 
-import math
 from dataclasses import replace
 
-from vglgen.compiler.validation import validated
+from vglgen.compiler.validation import fits_float, validated
 from vglgen.errors import InputError
 from vglgen.limits import LIMITS
 from vglgen.model.arguments import model_name
@@ -28,23 +27,26 @@ def restored(problem: Problem) -> Problem:
     ranged = (*p.states, *p.parameters, *p.uncertain)
     rules = {
         "sizes": nx and nu and max(sizes) <= LIMITS["signals of one kind"],
-        "time steps": 0 < p.dt < math.inf and 0 < p.discount <= 1,
+        "time steps": p.dt > 0 and fits_float(p.dt) and 0 < p.discount <= 1,
         "step counts": 0 < p.horizon <= LIMITS["horizon"]
         and 0 < p.substeps <= LIMITS["substeps"]
         and 0 <= p.delay <= LIMITS["delay"],
         "signals": all(map(_sound, (*ranged, *p.controls, *p.noises)))
-        and all(math.isfinite(s.high - s.low) for s in ranged),
+        and all(fits_float(end) for s in ranged for end in (s.low, s.high)),
         "formulas": set(p.formulas) == {*outputs, "constraints", "targets", "features"}
         and all(f.inputs == tuple(zip(INPUTS, sizes, strict=True)) for f in p.formulas.values())
         and all(len(f.outputs) == 1 for f in p.formulas.values())
         and all(p.size(name) == size for name, size in outputs.items()),
         "discs": all(
-            0 < d.radius < math.inf and d.controls and set(d.controls) <= set(range(nu))
+            d.radius > 0
+            and fits_float(d.radius)
+            and d.controls
+            and set(d.controls) <= set(range(nu))
             for d in p.discs
         ),
         "fallback values": isinstance(p.fallback, str)
-        or (len(p.fallback) == nu and all(map(math.isfinite, p.fallback))),
-        "starts": all(len(row) == nx and all(map(math.isfinite, row)) for row in p.starts),
+        or (len(p.fallback) == nu and all(map(fits_float, p.fallback))),
+        "starts": all(len(row) == nx and all(map(fits_float, row)) for row in p.starts),
     }
     for what, holds in rules.items():
         if not holds:
@@ -61,4 +63,4 @@ def restored(problem: Problem) -> Problem:
 def _sound(signal: Signal) -> bool:
     sizes = (signal.period or 0, signal.rate or 0, signal.std, signal.resolution)
     ordered = signal.high - signal.low >= 0
-    return ordered and all(0 <= v < math.inf for v in sizes) and math.isfinite(signal.initial or 0)
+    return ordered and min(sizes) >= 0 and all(map(fits_float, (*sizes, signal.initial or 0)))

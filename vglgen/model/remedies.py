@@ -10,8 +10,6 @@ _LOGIC = "Join conditions with casadi.logic_and, logic_or and logic_not."
 _REPLACED = {
     r"(?i)truth value of a CasADi": "Python's if, and, or, max, min and a < x < b cannot decide on "
     "a symbol. Use casadi.if_else, logic_and, logic_or, fmax and fmin.",
-    r"\bMX\b.*\bSX\b|\bSX\b.*\bMX\b": "MX and SX do not mix. "
-    "Build expressions from the SX symbols that the model returns.",
     r"operand type.* for \^": "A power is written x**2 in Python, not x^2.",
     r"operand type.* for (unary )?[&|~].*'SX'": _LOGIC,
     r"'SX' object is not callable": "Index a vector as x[0], counting from 0. Multiply with *.",
@@ -23,6 +21,8 @@ _REPLACED = {
     "Use casadi.floor, casadi.if_else or vglgen.table.",
     r"conversion of symbolic CasADi type|no implementation found for 'numpy": "NumPy cannot do "
     "this to a symbol. Use A @ x for a product, and otherwise CasADi's own function.",
+    r"\bMX\b.*\bSX\b|\bSX\b.*\bMX\b": "MX and SX do not mix. "
+    "Build expressions from the SX symbols that the model returns.",
     r"null bytes": "This is not UTF-8 text; it may be UTF-16. Save it as UTF-8.",
     r"^SyntaxError.*(codec can't decode|Non-UTF-8|encoding problem)": "This is not UTF-8 text. "
     "Save it as UTF-8, or name its encoding on the first line, as in '# coding: cp1252'.",

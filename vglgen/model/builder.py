@@ -80,7 +80,7 @@ class Model:
         low, high = arguments.interval(0 if derived else start, size, what)
         period = optional(period, size, f"The period of '{name}'")
         symbols = self._signals.declare("x", name, size, unit, low=low, high=high, period=period)
-        self._lists["start"].append(given if derived else symbols)
+        self._lists["start"].append(given if derived else column(symbols))
         return symbols
 
     def control(

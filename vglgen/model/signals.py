@@ -76,7 +76,8 @@ class Signals:
         if not places or any(role not in roles for role, _ in places):
             kinds = " or ".join(_KINDS[role] for role in roles)
             raise InputError(
-                f"{what} must be a {kinds} of this model, not {arguments.shown(symbols)}."
+                f"{what} must be a {kinds} of this model, not {arguments.shown(symbols)}. "
+                "If its variable was assigned to, give that expression a new name."
             )
         return places
 

@@ -14,7 +14,7 @@ from vglgen.learn.optimisers import cosine_decay
 from vglgen.learn.session import Session
 from vglgen.model.actuators import clip
 
-_REPLAY_ROUNDS, _REPLAY_NUMBERS = 64, 2**25
+_REPLAY_ROUNDS, _REPLAY_NUMBERS = 256, 2**25
 _AT_ONCE = 8192  # samples drawn from the replay
 
 

@@ -19,7 +19,7 @@ from vglgen.learn.deep.options import Plan
 from vglgen.model.actuators import clip
 
 _LOG_STD_RANGE = (-5.0, 1.0)
-_FIRST_TEMPERATURE = 0.01  # in the critics' units
+_FIRST_TEMPERATURE = 0.1  # in the critics' units
 _TARGET_NOISE, _TARGET_NOISE_LIMIT = 0.2, 0.5  # TD3's smoothing of the next action
 _SATURATION, _SATURATION_WEIGHT = 2.5, 1e-3
 

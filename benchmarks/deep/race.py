@@ -1,0 +1,109 @@
+"""CPU time to reach Stable-Baselines3's cost on the pendulum, on one thread each.
+
+Its settings are those that RL Baselines3 Zoo tuned for Pendulum-v1. Both sides are scored along the
+way on the same starts, off the clock, and imports are off the clock too.
+"""
+
+import json
+import math
+import os
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import vglgen
+from benchmarks.deep.tasks import PENDULUM_STARTS, pendulum_cost
+from vglgen.files import bundled
+from vglgen.learn import deep
+from vglgen.learn.session import Session
+from vglgen.learn.settings import Settings
+from vglgen.model.loading import load_problem
+from vglgen.model.system import System
+from vglgen.policy.base import thaw
+from vglgen.simulate.rollout import Simulator
+
+Curve = list[tuple[float, float]]  # (CPU seconds, cost)
+PENDULUM = bundled("models") / "pendulum.py"
+_ZOO_PPO = {"n_steps": 1024, "gae_lambda": 0.95, "gamma": 0.9, "n_epochs": 10}
+_ZOO_PPO |= {"use_sde": True, "sde_sample_freq": 4}
+# RLtools' example: 10,000 steps, each with one update on 100 samples, and 64,64 networks.
+_RLTOOLS = {"iterations": 50, "batch": 1, "updates": 200, "minibatch": 100}
+_RLTOOLS |= {"hidden": (64, 64), "critic_hidden": 64}
+
+
+def cpu_seconds() -> float:
+    """Of this process and of the compilers that it ran."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def peer_curve(method: str) -> Curve:
+    import stable_baselines3 as sb3
+    import torch
+    from stable_baselines3.common.env_util import make_vec_env
+
+    torch.set_num_threads(1)
+    common = {"learning_rate": 1e-3, "seed": 0, "device": "cpu"}
+    if method == "sac":
+        agent, stages, steps = sb3.SAC("MlpPolicy", "Pendulum-v1", **common), 10, 2000
+    else:
+        envs = make_vec_env("Pendulum-v1", 4)
+        agent, stages, steps = sb3.PPO("MlpPolicy", envs, **common, **_ZOO_PPO), 5, 20_480
+    curve, spent = [], 0.0
+    for stage in range(stages):
+        began = cpu_seconds()
+        agent.learn(steps, reset_num_timesteps=stage == 0)
+        spent += cpu_seconds() - began
+        curve.append((spent, pendulum_cost(lambda o: agent.predict(o, deterministic=True)[0])))
+    return curve
+
+
+def own_curve(method: str, seed: int) -> Curve:
+    """A default run: each controller that it would have written if stopped then."""
+    began, kept = cpu_seconds(), []
+
+    def keep(status: object) -> None:
+        if not kept or kept[-1][1] is not session.best:
+            kept.append((cpu_seconds() - began, session.best))
+
+    with threadpool_limits(1):
+        session = Session(System(load_problem(PENDULUM)), Settings(method, seed, threads=1), keep)
+        deep.learn(session)
+    simulate = Simulator(session.system, thaw(session.best.policy), 1)
+    episodes = session.system.sample(session.rng, len(PENDULUM_STARTS), PENDULUM_STARTS.T)
+    return [(seconds, simulate(episodes, best.weights).cost) for seconds, best in kept]
+
+
+def first_at(curve: Curve, level: float) -> float:
+    return next((seconds for seconds, cost in curve if cost <= level), math.inf)
+
+
+def run(seeds: int, keep: Path | None) -> None:
+    peers = json.loads(keep.read_text()) if keep and keep.is_file() else {}
+    peers = peers or {method: peer_curve(method) for method in ("sac", "ppo")}
+    if keep:
+        keep.write_text(json.dumps(peers))
+    print("| Method | Cost to reach | Stable-Baselines3 | vglgen | Sooner | Compiling | Sooner |")
+    print("| --- " * 7 + "|")
+    for method, curve in peers.items():
+        level, cold = curve[-1][1], []
+        for seed in range(seeds):
+            with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, VGLGEN_CACHE=cache):
+                cold.append(first_at(own_curve(method, seed), level))
+        own_curve(method, 0)
+        warm = [first_at(own_curve(method, seed), level) for seed in range(seeds)]
+        theirs = first_at(curve, level)
+        cells = [f"{np.median(t):.2f} s | {theirs / np.median(t):.0f}×" for t in (warm, cold)]
+        print(f"| {method} | {level:.1f} | {theirs:.1f} s | {' | '.join(cells)} |", flush=True)
+
+    times = []
+    with tempfile.TemporaryDirectory() as out:
+        for seed in range(seeds + 1):
+            began = cpu_seconds()
+            vglgen.train(PENDULUM, out, method="sac", seed=seed, threads=1, **_RLTOOLS)
+            times.append(cpu_seconds() - began)
+    print(f"\nSAC at the size of RLtools' example, already compiled: {np.median(times[1:]):.2f} s")

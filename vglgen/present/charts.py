@@ -48,7 +48,7 @@ def maps(problem: Problem, found: Map) -> Figure:
         if len(found.pair) == 1:
             each.plot(found.axes[0], values[0], color=BLUE)
             each.plot(*(v[~found.succeeded[0]] for v in (found.axes[0], values[0])), "x", color=RED)
-            each.set_ylabel(label(signal, 34))
+            each.set_ylabel(label(signal, 24))
             continue
         costs = each is axes[0]
         image = each.imshow(
@@ -60,8 +60,8 @@ def maps(problem: Problem, found: Map) -> Figure:
             aspect="auto",
             interpolation="none",
         )
-        figure.colorbar(image, ax=each, label=label(signal, 34)).minorticks_off()
-        each.set_ylabel(label(problem.states[found.pair[1]], 34))
+        figure.colorbar(image, ax=each, label=label(signal, 24)).minorticks_off()
+        each.set_ylabel(label(problem.states[found.pair[1]], 24))
         _outline(each, problem, found, hatched=costs)
     return figure
 

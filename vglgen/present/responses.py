@@ -62,4 +62,4 @@ def _draw(
         low, high = axes.get_ylim()
         low, high = max(low, main.min() - room), min(high, main.max() + room)
         axes.set_ylim(min(low, main.min() - room / 20), max(high, main.max() + room / 20))
-    axes.set(xlabel=label(time_signal(problem)), ylabel=label(signal, 18))
+    axes.set(xlabel=label(time_signal(problem)), ylabel=label(signal, 16))

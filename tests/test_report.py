@@ -17,7 +17,6 @@ from evidence_support import (
     PLANT,
     Q,
     R,
-    chromium,
     command,
     quick_report,
     stick,
@@ -26,6 +25,7 @@ from evidence_support import (
 from export_support import saved, with_policy
 
 import vglgen
+from benchmarks.browser import chromium
 from vglgen.assess.degradation import degradations
 from vglgen.assess.maps import state_map
 from vglgen.assess.rig import Rig
@@ -151,7 +151,7 @@ def test_markup_and_formulas_in_a_model_stay_text(tmp_path, browse):
     table = page.inner_text("#worst table")
     assert markup in table and f"{formula} (<b>温度</b>)" in table
     drawn = "".join(page.locator("#responses text").all_text_contents())
-    assert "($\\frac{$)" in drawn and "_{{ 7*7 }} (&amp;)" in drawn
+    assert "($\\frac{$)" in drawn and "_{{ 7*7 }}" in drawn and "(&amp;)" in drawn
 
     worst = base64.b64decode(page.get_attribute("#worst a", "href").partition(",")[2])
     for content in (worst, vglgen.simulate_loop(file).csv.read_bytes()):

@@ -27,7 +27,7 @@ def search_space(vary: Mapping[str, str | Sequence[Any]]) -> Space:
     for name in space.keys() & {"threads", "init", "own"}:
         raise InputError(f"A sweep cannot vary --{name}. Leave it out.")
     distributions = {name: _distribution(name, values) for name, values in sorted(space.items())}
-    first = first_choices(distributions)
+    first = {name: _ends(distribution)[0] for name, distribution in distributions.items()}
     methods = _ends(distributions["method"]) if "method" in distributions else [DEFAULT]
     for name, distribution in distributions.items():
         for value in _ends(distribution):
@@ -36,8 +36,12 @@ def search_space(vary: Mapping[str, str | Sequence[Any]]) -> Space:
     return distributions
 
 
-def first_choices(space: Space) -> dict[str, Any]:
-    return {name: _ends(distribution)[0] for name, distribution in space.items()}
+def opening_choices(space: Space, number: int) -> dict[str, Any]:
+    """The first trials go through the lists side by side, so that every value is tried."""
+    lists = {k: v.choices for k, v in space.items() if isinstance(v, CategoricalDistribution)}
+    if number >= max(map(len, lists.values()), default=0):
+        return {}
+    return {name: choices[number % len(choices)] for name, choices in lists.items()}
 
 
 def training_options(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from vglgen.errors import InputError
 from vglgen.files import write_atomically
-from vglgen.search.space import Space, first_choices
+from vglgen.search.space import Space, opening_choices
 from vglgen.search.work import Result
 
 _DIRECTIONS = [optuna.study.StudyDirection.MINIMIZE] * 2  # the cost, and the instructions per step
@@ -103,7 +103,7 @@ class Study:
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
         past = optuna.create_study(sampler=sampler, directions=_DIRECTIONS)
         past.add_trials(known)
-        params = past.ask(self.space).params if number else first_choices(self.space)
+        params = past.ask(self.space).params | opening_choices(self.space, number)
         self._study.add_trial(
             create_trial(state=TrialState.RUNNING, params=params, distributions=self.space)
         )

@@ -6,7 +6,7 @@ from vglgen import Model
 
 HEAT_CAPACITY, EXCHANGE = 0.9342 * 3.01, 4032 * 0.215
 
-model = Model("cstr", dt=0.005, horizon=50)
+model = Model("cstr", dt=0.005, horizon=50, time_unit="h")
 
 alpha = model.uncertain("alpha", (0.95, 1.05))
 beta = model.uncertain("beta", (0.9, 1.1))

@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import casadi as ca
 import numpy as np
 
 from vglgen.assess.outcomes import Referee
-from vglgen.compiler.reference import Batched
-from vglgen.compiler.trace import Trace
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.model.scales import Scales, survey
@@ -17,7 +14,7 @@ from vglgen.policy.controller import TrainedController
 from vglgen.policy.prior import Prior, find_prior
 from vglgen.simulate.guesses import guesses
 from vglgen.simulate.optimal import OptimalControl, Plan
-from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories
+from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories, regulator_drive
 from vglgen.simulate.stability import Equilibrium, equilibria
 
 
@@ -53,15 +50,8 @@ class Bench:
 
     @cached_property
     def lqr(self) -> Drive | None:
-        """The regulator of the resting point, with its commands clipped to the limits."""
-        system, prior = self.system, self.prior
-        if prior is None or not prior.regulated:
-            return None
-        seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
-        previous = system.memory.previous(seen[system.nx :, 0])
-        command = system.actuators.limit(prior.clipped_lqr(Trace(), seen, p), previous)
-        function = Batched([seen, p], [command])
-        return lambda seen, p: function(seen, p)[0]
+        prior = self.prior
+        return regulator_drive(self.system, prior) if prior and prior.regulated else None
 
     @cached_property
     def equilibria(self) -> list[Equilibrium]:

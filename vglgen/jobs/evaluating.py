@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vglgen.assess.bench import Bench
@@ -12,7 +11,7 @@ from vglgen.assess.gap import affordable_starts
 from vglgen.jobs.locate import controller_path
 from vglgen.limits import whole_number
 from vglgen.policy.file import load
-from vglgen.simulate.starts import read_starts
+from vglgen.simulate.starts import unseen_episodes
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ def evaluate(
         optimal = whole_number(optimal, "batch", 0, "--optimal")
     path = controller_path(file)
     bench = Bench(load(path))
-    system, rng = bench.system, np.random.default_rng([seed, 2**61])
-    episodes = system.scoring_episodes(rng) if starts is None else read_starts(starts, system, rng)
+    system = bench.system
+    episodes = unseen_episodes(system, starts, seed)
     with threadpool_limits(1):
         found = evaluation(
             bench, episodes, affordable_starts(system) if optimal is None else optimal

@@ -59,7 +59,9 @@ class Session:
 
     def sample(self, count: int) -> Episodes:
         """Episodes to learn from: their costs include the soft constraints' present penalty."""
-        episodes = self.system.sample(self.rng, count)
+        # A little of the weight goes to the very ends of the parameters' and uncertain ranges,
+        # where a plant is hardest and a uniform draw never lands.
+        episodes = self.system.sample(self.rng, count, overshoot=0.05)
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 

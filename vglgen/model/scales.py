@@ -1,6 +1,6 @@
 """The typical size of every signal, found from the model, so that units never matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from vglgen.model.problem import middles
 from vglgen.model.system import Episodes, System
 
 _EPISODES, _MOST_STEPS = 64, 200
+_FAR = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class Scales:
     def fence(self) -> tuple[np.ndarray, np.ndarray]:
         """Bounds far outside the useful region, which end a runaway before it overflows."""
         return self.middle - 1e4 * self.spread, self.middle + 1e4 * self.spread
+
+    def covering(self, low: np.ndarray, high: np.ndarray) -> "Scales":
+        """Widened for each state that goes far beyond its spread, as towards a distant target."""
+        far = np.maximum(high - self.middle, self.middle - low) > _FAR * self.spread
+        if not far.any():
+            return self
+        low = np.minimum(low, self.middle - self.spread)
+        high = np.maximum(high, self.middle + self.spread)
+        middle = np.where(far, (low + high) / 2, self.middle)
+        return replace(self, middle=middle, spread=np.where(far, (high - low) / 2, self.spread))
 
 
 def middle_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -172,13 +172,21 @@ class System:
         count: int,
         x: np.ndarray | None = None,
         context: np.ndarray | None = None,
+        overshoot: float = 0.0,
     ) -> Episodes:
-        """Random episodes. The start states or the contexts may be given, one per column."""
+        """Random episodes. The start states or the contexts may be given, one per column.
+
+        Contexts are drawn from ranges that are wider by `overshoot` at each end, and clipped.
+        """
         problem = self.problem
         if context is None:
             context = np.zeros((self.nc, count))
             drawn = problem.parameters + problem.uncertain
-            context[: len(drawn)] = _uniform(rng, *ranges(drawn), count)
+            low, high = ranges(drawn)
+            values = _uniform(
+                rng, low - overshoot * (high - low), high + overshoot * (high - low), count
+            )
+            context[: len(drawn)] = values.clip(low[:, None], high[:, None])
         if x is None and problem.starts:
             order = np.resize(rng.permutation(len(problem.starts)), count)
             x = self._fixed_starts[:, order]

@@ -22,16 +22,10 @@ from vglgen.policy.features import Features
 from vglgen.policy.network import Network
 from vglgen.policy.prior import Prior
 
-import os
-
-
-def K(name, default):
-    return type(default)(os.environ.get(name, default))
-
-
 _SWEEPS, _NEWTON_STEPS = 3, 3
-_FADE_RADIUS = K("FR", 0.1)  # of the states' spread
-_LEAST_FADE = K("LF", 0.05)  # where the resting point is only approximate
+_FADE_RADIUS = 0.1  # of the states' spread
+_LEAST_FADE = 0.05  # where the resting point is only approximate
+_REACH = 2.0  # of a network output of 1, in the commands' spreads
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,15 @@ class CurvedPolicy:
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.features.size, self.hidden, self.system.nu, K("ACT", "tanh"))
+        return Network(self.features.size, self.hidden, self.system.nu)
+
+    def __str__(self) -> str:
+        network = f"a network of {','.join(map(str, self.hidden))} units"
+        if self.prior is None:
+            return f"a critic that is {network}"
+        if self.local:
+            return f"a Riccati critic near rest, and {network} elsewhere"
+        return f"a Riccati critic plus {network}" if self.hidden else "a Riccati critic alone"
 
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
         return self.limited(trace, seen, self.aim(trace, seen, p))
@@ -71,7 +73,7 @@ class CurvedPolicy:
         if not self.hidden:
             return aim
         output = self.network(trace, self.features(trace, seen, p)) * (
-            K("OG", 2.0) * scales.command_spread
+            _REACH * scales.command_spread
         )
         if prior and prior.attracts:
             problem = self.system.problem
@@ -87,7 +89,8 @@ class CurvedPolicy:
             if self.local:
                 output += scales.command_middle - aim
             output *= 1 - nearness
-        return trace.label("aim", aim + output, "The critic's learned part")
+        stage = "The critic's learned part" + ", which takes over away from rest" * self.local
+        return trace.label("aim", aim + output, stage)
 
     def limited(self, trace: Trace, seen: ca.SX, aim: ca.SX) -> ca.SX:
         """Move the aim inside the limits, by the least distance that the curvature measures."""

@@ -58,7 +58,7 @@ class Prior:
         self.system, self.points, self.rests = system, points, rests
         self.curvature = np.mean([rest.curvature for rest in rests], axis=0)
         self.regulated = all(rest.regulated for rest in rests)
-        self.attracts = all(rest.attracts for rest in rests)
+        self.attracts = 2 * sum(rest.attracts for rest in rests) > len(rests)
         low, high = ranges(system.problem.parameters)
         self._varied = np.flatnonzero(high > low).tolist()
         self._middle, self._half = (

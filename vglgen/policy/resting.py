@@ -89,13 +89,17 @@ class RestFinder:
             [z, context, costate], [hessian, slope, ca.jacobian(drift, z), soft, cost]
         )
 
+        s, u, context, _ = system.symbols()
+        cost = system.advance(s, u, context, ca.SX.zeros(system.nw))[1]
+        final = system.terminal_cost(s, context) / problem.horizon
+        self._costs = Batched([s, u, context], [cost, final])
+
     def search(self, p: np.ndarray) -> Rest | None:
         """The best of the points that are reached from a few guesses."""
         system, scales, n = self.system, self.scales, self.n
-        s, _, context, _ = system.symbols()
-        cost = system.advance(s, scales.command_middle, context, ca.SX.zeros(system.nw))[1]
-        cost += system.terminal_cost(s, context) / system.problem.horizon
-        ((costs,),) = Batched([s, context], [cost])(scales.states, system.nominal_context(p))
+        (costs,) = np.add(
+            *self._costs(scales.states, scales.command_middle, system.nominal_context(p))
+        )
         command = [
             c if s.initial is None else s.initial
             for s, c in zip(system.problem.controls, scales.command_middle, strict=True)
@@ -142,10 +146,10 @@ class RestFinder:
         hessian = round[0].reshape(len(z), len(z))
         _, slope, jacobian, soft, (cost,) = sharp
         jacobian = jacobian.reshape(len(z), n).T + np.eye(n, len(z))
-        attracts = bool(problem.size("targets")) or np.diag(hessian)[: system.nx].max() > 1e-5
-        attracts = attracts or np.diag(hessian)[system.nx :][system.memory.integrals].sum() > 1e-5
+        costed = abs(np.diag(hessian)[:n]) > 1e-5
+        costed = costed[: system.nx].any() or costed[system.nx :][system.memory.integrals].any()
         discount = problem.discount
-        if np.diag(hessian)[:n].max() <= 1e-5:
+        if abs(np.diag(hessian)[:n]).max() <= 1e-5:
             hessian, discount = (
                 np.eye(len(z)),
                 1.0,
@@ -154,6 +158,7 @@ class RestFinder:
 
         point = self.middle + self.spread * z
         point[abs(point) < 1e-7 * self.spread] = 0
+        elsewhere = self._costs(self.scales.states, point[n:], context)[0]
         states, commands = self.spread[:n], self.spread[n:]
         gain, a, b = (
             np.zeros((system.nu, system.ns)),
@@ -176,7 +181,7 @@ class RestFinder:
             gain=gain,
             curvature=curvature / np.outer(commands, commands),
             regulated=found is not None,
-            attracts=bool(attracts and (found is None or found.optimal or problem.size("targets"))),
+            attracts=bool(problem.size("targets") or (costed and np.nanmean(elsewhere) > cost)),
             constrained=bool((soft > -1e-3).any()),
             a=a,
             b=b,

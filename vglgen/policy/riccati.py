@@ -11,7 +11,6 @@ class Regulator(NamedTuple):
     gain: np.ndarray  # u = -gain e
     curvature: np.ndarray  # of the cost-to-go in u: Uuu + γ BᵀPB
     poles: np.ndarray
-    optimal: bool = True  # False if the cost had to be changed by more than a trace
 
 
 def regulator(
@@ -28,8 +27,7 @@ def regulator(
     exact = _solve(a, b, hessian, discount)
     if exact and abs(exact.poles).max() < 1 - 0.01 / horizon:
         return exact
-    found = _solve(a, b, definite, min(discount, 1 - 1e-4 / horizon))
-    return found._replace(optimal=bool(exact) or values.min() > -1e4 * floor) if found else exact
+    return _solve(a, b, definite, min(discount, 1 - 1e-4 / horizon)) or exact
 
 
 def _solve(a: np.ndarray, b: np.ndarray, hessian: np.ndarray, discount: float) -> Regulator | None:

@@ -8,8 +8,10 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, to_function
+from vglgen.compiler.trace import Trace
 from vglgen.model.system import Episodes, System
 from vglgen.policy.controller import TrainedController
+from vglgen.policy.prior import Prior
 
 # From the measured state with the memory, and the parameters, to the commands; one per column.
 Drive = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -28,10 +30,17 @@ class Trajectories:
 
 
 def python_controller(controller: TrainedController) -> Drive:
-    system = controller.system
+    return _limited(controller.system, to_function(controller.policy, controller.weights))
+
+
+def regulator_drive(system: System, prior: Prior) -> Drive:
+    """LQR about the resting point, with its commands clipped to the limits."""
+    return _limited(system, lambda seen, p: prior.clipped_lqr(Trace(), seen, p))
+
+
+def _limited(system: System, wanted: Callable[[ca.SX, ca.SX], ca.SX]) -> Drive:
     seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
-    wanted = to_function(controller.policy, controller.weights)(seen, p)
-    command = system.actuators.limit(wanted, system.memory.previous(seen[system.nx :, 0]))
+    command = system.actuators.limit(wanted(seen, p), system.memory.previous(seen[system.nx :, 0]))
     function = Batched([seen, p], [command])
     return lambda seen, p: function(seen, p)[0]
 

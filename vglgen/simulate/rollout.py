@@ -19,7 +19,8 @@ Fence = tuple[np.ndarray, np.ndarray] | None
 class Rollout:
     """The forward loop of a scan: one episode per row. A learner adds its backward loop.
 
-    An episode is lost when a state leaves `fence`, a pair of bounds, or stops being finite. It
+    An episode is lost when a state leaves `fence`, a pair of bounds, or stops being finite, or
+    when it is breaking a soft constraint ever further and by more than `slack`. It
     then stays where it was. The scan's results are `cost`, `steps` and `lost`.
     """
 
@@ -29,6 +30,7 @@ class Rollout:
         system: System,
         policy: Policy,
         fence: Fence = None,
+        slack: ca.SX | None = None,
     ) -> None:
         problem, nx = system.problem, system.nx
         self.context = context = scan.row("context", system.nc)
@@ -50,12 +52,14 @@ class Rollout:
         low, high = fence or (-math.inf, math.inf)
         inside = ca.logic_and(low < step.state, step.state < high)
         sound = ca.logic_and(ca.logic_all(inside), ca.fabs(step.cost) < math.inf)
+        violations = system.constraints(s, self.command, step.state, context)
+        if slack is not None and slack.numel():
+            allowed = ca.fmax(slack, system.constraints(s, self.command, s, context))
+            sound = ca.logic_and(sound, ca.logic_all(violations <= allowed))
         self.counts = counts = ca.logic_and(alive, sound)
         self.following = ca.if_else(counts, step.state, s)
         self.cost = ca.if_else(counts, discount * step.cost, 0)
-        self.violations = ca.if_else(
-            counts, system.constraints(s, self.command, step.state, context), -math.inf
-        )
+        self.violations = ca.if_else(counts, violations, -math.inf)
         self.terminal_cost = ca.if_else(alive, discount * system.terminal_cost(s, context), 0)
         self.total = total + self.terminal_cost
 

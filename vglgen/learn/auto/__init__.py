@@ -1,32 +1,159 @@
-"""VGLΩ(1) and BPTT as the thesis gives them: a vector critic, and its closed-form greedy policy."""
+"""The default method, which needs no tuning. docs/method.md gives its reasons.
 
-from vglgen.compiler.kernel import Kernel
-from vglgen.learn.descent import descend
-from vglgen.learn.optimisers import optimiser_named
-from vglgen.learn.session import Judge, Session
-from vglgen.learn.thesis import gradients
-from vglgen.policy.greedy import GreedyPolicy
-from vglgen.simulate.rollout import run
+Forms of the critic race in a small network. The winner grows for as long as that pays. If other
+openings then beat its own, a global stage picks the basins, and the value gradient finishes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vglgen.learn.auto import verdict
+from vglgen.learn.auto.forms import forms, rescale, settles, starting_learner
+from vglgen.learn.auto.imitation import imitate
+from vglgen.learn.auto.learner import BATCH, Learner, Stage, gain, operations
+from vglgen.learn.auto.scout import Scout
+from vglgen.learn.session import Candidate, Judge, Session
+from vglgen.policy.curved import CurvedPolicy
+
+_SIZES = ((10, 10), (18, 18), (32, 32))
+_WORTHWHILE = 1e-3  # the share of the cost that more units or more time must save
+_NEARLY_LINEAR = 0.03  # if a network saves less over a prior that settles, no other form is tried
+_EXACT_REST = 0.02  # the head start of a form that keeps the resting point exact
+_CLIFF = 0.01
+_SHORT_SIGHT = 8.0
+_STAGE_WORK, _ALL_WORK = 6e10, 9e11  # in operations of the forward pass
+
+Finalist = tuple[CurvedPolicy, Candidate]
 
 
 def learn(session: Session) -> None:
-    system, settings = session.system, session.settings
-    policy = GreedyPolicy(system, session.scales, settings.hidden or (16, 16))
-    layers, fence = policy.network.layers, session.scales.fence
-    optimiser = optimiser_named(settings.optimiser or "adam", layers)
-    if settings.method == "bptt":
-        scan = gradients.bptt(system, policy, layers, fence)
-    else:
-        scan = gradients.vgl_omega(system, policy, fence)
-    kernel = Kernel(scan, threads=settings.threads)
-    session.recipe.append(f"vector critic with {policy.network.hidden} hidden units")
-    descend(
-        session,
-        settings.method,
-        lambda episodes, weights, _: run(kernel, episodes, weights),
-        Judge(session, policy),
-        policy.network.initial_weights(session.rng),
-        optimiser,
-        settings.iterations or 3000,
-        settings.batch or 64,
-    )
+    settings = session.settings
+    if settings.iterations:
+        learner = starting_learner(session, settings.hidden or _SIZES[1])
+        learner.train("value gradient", _first_stage(learner.policy, settings.iterations))
+        session.best = learner.best
+        session.recipe.append(str(learner.policy))
+        return
+    search = _Search(session)
+    search.run()
+    policy, session.best = search.choice()
+    session.recipe += [str(policy), *search.notes]
+    if session.best.merit[0] == 0:
+        verdict.check_stable(session, session.best)
+        verdict.check_beats_lqr(session, session.best)
+
+
+def _first_stage(policy: CurvedPolicy, iterations: int) -> Stage:
+    """A policy that starts from a regulator needs none of the help that a blank one does."""
+    if policy.prior and not policy.local:
+        return Stage(iterations, 0.01)
+    return Stage(iterations, 0.02, fading=_SHORT_SIGHT, soft=policy.prior is None)
+
+
+class _Search:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.sizes = (session.settings.hidden,) if session.settings.hidden else _SIZES
+        self.finalists: list[Finalist] = []
+        self.notes: list[str] = []
+        self._operations, self._work = operations(session.system), 0.0
+
+    def run(self) -> None:
+        session = self.session
+        entrants = (
+            [starting_learner(session, self.sizes[0])] if session.settings.init else self._race()
+        )
+        if rescale(session, min((e.best for e in entrants), key=lambda c: c.merit).outcome):
+            entrants = self._race()
+        learner = min(entrants, key=self._handicapped)
+        learner = self._grow(learner)
+
+        scout = Scout(session, learner.policy)
+        episodes = session.system.nominal_episodes(session.sample(len(session.held_out) // 8 + 8))
+        episodes.context[session.system.penalty] = learner.penalty.context[:, None]
+        if scout.regret(episodes, learner.best.weights) > _CLIFF:
+            # A prior that holds everywhere would fight every lesson.
+            fresh = [
+                e for e in entrants if e.policy.local and e.policy.prior and e.policy.prior.exact
+            ]
+            self._choose_basins(fresh[0] if fresh and not learner.policy.local else learner)
+        elif np.ptp(scout.tries(episodes, learner.best.weights)[0], axis=0).max() == 0:
+            raise verdict.no_gradient()
+
+    def choice(self) -> Finalist:
+        """The smallest stable controller that no other beats by a worthwhile margin."""
+        ranked = sorted(self.finalists, key=lambda each: each[1].merit)
+        near = [each for each in ranked if gain(each[1], ranked[0][1]) <= 0.05] or ranked
+        stable = [each for each in near if not verdict.instability(self.session, each[1])] or near
+        good = [each for each in stable if gain(each[1], stable[0][1]) <= _WORTHWHILE] or stable
+        return min(good, key=lambda each: len(each[1].weights))
+
+    def _race(self) -> list[Learner]:
+        session, entrants = self.session, []
+        for policy in forms(session, self.sizes[0]):
+            learner = Learner(session, policy)
+            start, additive = learner.best, policy.prior and not policy.local
+            if additive and not session.settings.hidden:
+                alone = replace(policy, hidden=())
+                self.finalists.append((alone, Judge(session, alone)(np.zeros(0))))
+            saved = self._train(learner, "trying forms", _first_stage(policy, 800))
+            entrants.append(learner)
+            if additive and saved < _NEARLY_LINEAR and settles(session, start.outcome.final):
+                break
+        return entrants
+
+    def _handicapped(self, learner: Learner) -> tuple[float, float]:
+        prior, (lost, cost) = learner.policy.prior, learner.best.merit
+        return lost, cost - _EXACT_REST * abs(cost) * bool(prior and prior.exact and prior.attracts)
+
+    def _grow(self, learner: Learner) -> Learner:
+        """Train on, then widen, for as long as either pays."""
+        self._converge(learner, 1500, repeats=1)
+        for hidden in self.sizes[1:]:
+            learner = learner.widened(hidden)
+            if self._converge(learner, 1500, repeats=1) < _WORTHWHILE:
+                return learner
+        self._converge(learner, 3000, repeats=4)
+        return learner
+
+    def _converge(
+        self, learner: Learner, iterations: int, repeats: int, rate: float = 0.01
+    ) -> float:
+        """Ever longer stages until one saves little. Returns what they saved in all."""
+        start, name = learner.best, f"{','.join(map(str, learner.policy.hidden))} units"
+        for i in range(repeats):
+            saved = self._train(learner, name, Stage(iterations << i, rate))
+            if saved <= 0 and self._strayed(learner):
+                # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
+                saved = self._train(
+                    learner, name, Stage(iterations // 2, rate / 4, lasting=_SHORT_SIGHT / 2)
+                )
+            if saved < 2 * _WORTHWHILE or self._work > _ALL_WORK:
+                break
+        return gain(start, learner.best)
+
+    def _strayed(self, learner: Learner) -> bool:
+        best = learner.best.outcome.cost
+        return not self.session.curve[-1][1] < best + 0.01 * abs(best)
+
+    def _choose_basins(self, learner: Learner) -> None:
+        before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)
+        if learner.policy.hidden != self.sizes[-1]:
+            learner = learner.widened(self.sizes[-1])
+        imitate(learner, Scout(self.session, learner.policy))
+        self._converge(learner, 1000, repeats=4, rate=0.002)
+        if gain(before, learner.best) > _WORTHWHILE:
+            self.notes.append("basins chosen by a global stage")
+
+    def _train(self, learner: Learner, name: str, stage: Stage) -> float:
+        """Run a stage, cut short for a model so large that it would take minutes."""
+        session = self.session
+        steps = learner.best.outcome.steps.max() * (session.settings.batch or BATCH)
+        each = float(steps * (self._operations + len(learner.best.weights)))
+        afforded = stage.iterations * min(_STAGE_WORK / (1500 * each), 1)
+        stage = stage._replace(iterations=int(max(afforded, 60)))
+        self._work += each * stage.iterations
+        saved = learner.train(name, stage)
+        self.finalists.append((learner.policy, learner.best))
+        return saved

@@ -1,7 +1,6 @@
 """Trajectory optimisation in the vector kernel: iterative LQR, with one trajectory per lane.
 
-It gives `auto` two things that a policy gradient cannot: a near-optimal cost to measure a policy
-against, and, from several guesses, the best of a value function's basins.
+From several guesses it finds the best of a value function's basins, which a gradient cannot.
 """
 
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
+from vglgen.learn.session import Session
 from vglgen.model.actuators import clip
 from vglgen.model.scales import Scales
 from vglgen.model.system import Episodes, System
-from vglgen.policy.curved import K
 from vglgen.simulate.rollout import Rollout, run
 
 _MOST_OPERATIONS = 12_000  # per step; beyond, compiling would take longer than training
@@ -47,23 +46,24 @@ def affordable(system: System) -> bool:
 
 
 class Planner:
-    def __init__(self, system: System, scales: Scales, threads: int | None) -> None:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        system, scales, threads = session.system, session.scales, session.settings.threads
         self._follow = Kernel(_forwards(system, scales), threads=threads)
         self._revise = Kernel(_backwards(system, scales), threads=threads)
-        self.steps = 0
 
     def improve(self, episodes: Episodes, plans: Plans, iterations: int) -> Plans:
         """Each lane keeps its own stride and damping, and accepts only steps that lower its cost."""
         path, steps, costs = plans.path.copy(), plans.steps, plans.costs
         count, horizon = len(episodes), len(path)
-        stride, damping = np.ones(count), np.full(count, K("MU", 0.1))
+        stride, damping = np.ones(count), np.full(count, 0.03)
         for _ in range(iterations):
             given = {"path": path, "context": episodes.context, "length": steps, "damping": damping}
             revision = self._revise(count, horizon, **given)["revision"]
             out = run(
                 self._follow, episodes, np.zeros(0), path=path, revision=revision, stride=stride
             )
-            self.steps += int(out["steps"].sum(dtype=float))
+            self.session.steps += int(out["steps"].sum(dtype=float))
             tried = Plans.of(out)
             better = tried.costs < costs
             np.copyto(path, tried.path, where=better)
@@ -71,8 +71,8 @@ class Planner:
                 np.where(better, tried.costs, costs),
                 np.where(better, tried.steps, steps),
             )
-            damping = np.clip(damping * np.where(better, K("MD", 0.4), K("MI", 3.0)), 1e-4, 1e4)
-            stride = np.where(better, np.minimum(K("SU", 2.0) * stride, 1), stride * K("SD", 0.4))
+            damping = np.clip(damping * np.where(better, 0.5, 4), 1e-4, 1e4)
+            stride = np.where(better, np.minimum(2 * stride, 1), stride * 0.6)
         return Plans(path, steps, costs)
 
 

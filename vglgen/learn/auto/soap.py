@@ -10,9 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from vglgen.compiler.graph import Dense
-from vglgen.policy.curved import K
 
-_MEAN, _SQUARE, _REFRESH, _WARM_UP = K("B1", 0.9), K("B2", 0.99), 20, 50
+_MEAN, _SQUARE, _REFRESH, _WARM_UP = 0.9, 0.99, 20, 50
 
 
 class Soap:
@@ -27,7 +26,7 @@ class Soap:
         self.typical = self.typical or length
         if not length:
             return gradient
-        gradient = gradient / max(self.typical, length / K("GC", 2.0))
+        gradient = gradient / max(self.typical, length / 2)
         self.typical += 0.05 * (min(length, 4 * self.typical) - self.typical)
 
         self.count += 1

@@ -15,11 +15,12 @@ from vglgen.simulate.rollout import Rollout
 
 
 def value_gradient(policy: CurvedPolicy) -> Scan:
-    """A scan with three shared inputs, and the result `peak`, each episode's largest costate.
+    """A scan with four shared inputs, and the result `peak`, each episode's largest costate.
 
     softness  the share of a smooth saturation, since a hard one passes no gradient
     damping   a factor on the costate at each step, which tames chaotic episodes
     limit     the largest costate, so that no episode can swamp its batch
+    slack     how far past a soft constraint an episode is given up, in typical distances
     """
     system, spread, scan = policy.system, policy.scales.spread, Scan()
     softness, damping, limit = (scan.shared(name) for name in ("softness", "damping", "limit"))
@@ -36,7 +37,13 @@ def value_gradient(policy: CurvedPolicy) -> Scan:
                 hard[i] += softness * (soft - hard[i])
         return hard
 
-    rollout = Rollout(scan, system, softened, policy.scales.fence)
+    rollout = Rollout(
+        scan,
+        system,
+        softened,
+        policy.scales.fence,
+        scan.shared("slack") * column(policy.scales.constraints),
+    )
     costate = scan.carry(scan.gradient(rollout.terminal_cost, rollout.state), backward=True)
     size = ca.mmax(ca.fabs(costate * spread))
     seeds = column(costate * damping * ca.if_else(size > limit, limit / size, 1), 1)

@@ -1,0 +1,97 @@
+"""The global stage: fit the critic to the best of several optimised trajectories from each start.
+
+A value function with cliffs (swing left or right, once or twice) traps a gradient on one side.
+Here costs are compared instead. Each round's guesses come from the last round's policy.
+"""
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.scan import Scan
+from vglgen.learn.auto.learner import Learner, gain
+from vglgen.learn.auto.planner import Planner, Plans, affordable
+from vglgen.learn.auto.scout import Scout
+from vglgen.learn.auto.soap import Soap
+from vglgen.learn.descent import finite_sum
+from vglgen.learn.session import Session
+from vglgen.model.system import Episodes
+from vglgen.policy.curved import CurvedPolicy
+
+_MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 2, 3e-3
+_REMEMBERED = 4  # rounds
+_POLISH, _PER_PLAN, _UPDATES = 25, 48, 5000
+_BATCH = (32, 32)  # steps and rows
+_NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and memory
+
+
+def imitate(learner: Learner, scout: Scout) -> None:
+    """Leave the learner with the best weights of any round."""
+    session, system = learner.session, learner.session.system
+    planner = Planner(session) if affordable(system) else None
+    student = Student(session, learner.policy)
+    count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
+    weights, lessons, latest, idle = learner.best.weights, [], None, 0
+    for i in range(_MOST_ROUNDS):
+        session.report("global stage", i / _MOST_ROUNDS)
+        episodes = system.nominal_episodes(session.sample(count))
+        episodes.context[system.penalty] = learner.penalty.context[:, None]
+        plans = scout.best_plans(episodes, weights)
+        plans = planner.improve(episodes, plans, _POLISH) if planner else plans
+        if not np.isfinite(plans.costs).any():
+            return
+        lessons.append(_lessons(session, episodes, plans))
+        weights = student.fit(weights, np.vstack(lessons[-_REMEMBERED:]))
+        fitted = learner.judge(weights)
+        idle = 0 if latest is None or gain(latest, fitted) > _PROGRESS else idle + 1
+        latest = min(latest or fitted, fitted, key=lambda candidate: candidate.merit)
+        if idle == _PATIENCE:
+            break
+    # Even if it is no better yet, since the gradient now starts in other basins.
+    learner.best = latest or learner.best
+
+
+def _lessons(session: Session, episodes: Episodes, plans: Plans) -> np.ndarray:
+    """Rows of (state, parameters, command), drawn mostly from early on, where choices matter."""
+    system, horizon = session.system, session.system.problem.horizon
+    columns = np.repeat(np.flatnonzero(np.isfinite(plans.costs)), _PER_PLAN)
+    # Near the horizon a plan lets go, which a stationary controller must not learn.
+    whole = system.problem.timed or plans.steps < horizon
+    usable, skew = np.where(whole, plans.steps, 0.4 * horizon), np.where(whole, 1.0, 2.3)
+    shares = session.rng.random(len(columns)) ** np.broadcast_to(skew, usable.shape)[columns]
+    steps = plans.path[(usable[columns] * shares).astype(int), :, columns]
+    states, commands = np.split(steps, [system.ns], axis=1)
+    return np.hstack([states, episodes.context[: system.np, columns].T, commands])
+
+
+class Student:
+    """Fits a policy's commands to lessons. A command on a limit only has to pass that limit."""
+
+    def __init__(self, session: Session, policy: CurvedPolicy) -> None:
+        self.session, self.policy = session, policy
+        system, scan = session.system, Scan()
+        lesson = scan.stream("lesson", system.ns + system.np + system.nu)
+        seen, p, target = ca.vertsplit(
+            lesson, [0, system.ns, system.ns + system.np, lesson.numel()]
+        )
+        wanted, size = policy(scan, seen, p), policy.scales.command_spread
+        low, high = system.actuators.box(system.memory.previous(seen[system.nx :, 0]))
+        miss = (wanted - target) / size
+        miss = ca.if_else(target > high - 1e-4 * size, ca.fmin(miss - 0.1, 0), miss)
+        miss = ca.if_else(target < low + 1e-4 * size, ca.fmax(miss + 0.1, 0), miss)
+        # A bounded pull makes the fit side with one basin at a cliff, and not average the two.
+        pull = miss / (ca.fabs(miss) + 0.3) / size
+        scan.gradient(wanted, seeds=scan.detach(pull), learn=policy.network.layers)
+        self._kernel = Kernel(scan, threads=1)  # a batch is too small to share
+
+    def fit(self, weights: np.ndarray, lessons: np.ndarray) -> np.ndarray:
+        rng, (steps, rows) = self.session.rng, _BATCH
+        order = np.resize(
+            rng.permutation(len(lessons)), (len(lessons) // (steps * rows) + 1, *_BATCH)
+        )
+        batches = np.ascontiguousarray(lessons[order].transpose(0, 1, 3, 2), np.float32)
+        optimiser = Soap(self.policy.network.layers, 0.02)
+        for i, batch in enumerate(rng.integers(len(batches), size=_UPDATES)):
+            gradients = self._kernel(rows, steps, weights, lesson=batches[batch])["gradients"]
+            weights = weights + optimiser.step(finite_sum(gradients), i / _UPDATES)
+        return weights

@@ -1,0 +1,72 @@
+"""The checks that make `auto` fail loudly, where it would otherwise hand over a bad controller."""
+
+import math
+
+import numpy as np
+
+from vglgen.errors import CheckFailed
+from vglgen.learn.session import Candidate, Session
+from vglgen.simulate.rollout import Simulator
+from vglgen.simulate.stability import Equilibrium, equilibria
+
+_SIGMAS, _ROUNDING = 3.0, 1e-4
+
+
+def instability(session: Session, candidate: Candidate) -> Equilibrium | None:
+    """The least stable of the closed loop's resting points, if it is unstable."""
+    given = session.system, session.scales, session.prior, candidate.policy, candidate.weights
+    unstable = [each for each in equilibria(*given) if not each.stable]
+    return max(unstable, key=lambda each: each.radius, default=None)
+
+
+def check_stable(session: Session, candidate: Candidate) -> None:
+    if (worst := instability(session, candidate)) is None:
+        return
+    assert session.prior
+    problem = session.system.problem
+    values = ", ".join(
+        f"{s.name} = {v:.4g}" for s, v in zip(problem.parameters, worst.p, strict=True)
+    )
+    if not session.prior.regulated:
+        cause = "No linear feedback can hold it there: check that the controls reach every unstable motion."
+    elif worst.radius * math.sqrt(problem.discount) < 1:
+        cause = (
+            f"With discount={problem.discount:g}, slow drift costs too little: move it nearer to 1."
+        )
+    elif worst.radius**problem.horizon < 20:
+        cause = "The drift is too slow to cost much within an episode: lengthen the horizon."
+    else:
+        cause = "Put a quadratic cost on each control and on the states that swing, or shorten dt."
+    raise CheckFailed(
+        f"The controller is unstable at its resting point{values and f' for {values}'}: "
+        f"it has a pole of size {worst.radius:.4f}. {cause}"
+    )
+
+
+def check_beats_lqr(session: Session, candidate: Candidate) -> None:
+    prior = session.prior
+    if prior is None or not prior.regulated:
+        return
+    simulate = Simulator(session.system, prior.clipped_lqr, session.settings.threads)
+    own, lqr = (
+        outcome.costs + session.penalty.fine(outcome.violations)
+        for outcome in (candidate.outcome, simulate(session.held_out, np.zeros(0)))
+    )
+    if not (np.isfinite(lqr).all() and np.isfinite(own).all()):
+        return
+    excess = own - lqr
+    error = _SIGMAS * excess.std() / math.sqrt(len(excess)) + _ROUNDING * abs(lqr).mean()
+    if excess.mean() > error:
+        raise CheckFailed(
+            f"The controller costs {own.mean():.6g}, which is worse than clipped LQR's "
+            f"{lqr.mean():.6g}. The likely cause is a cost or dynamics with steps or sharp kinks, "
+            "which mislead a gradient: smooth them, or try --method sac."
+        )
+
+
+def no_gradient() -> CheckFailed:
+    return CheckFailed(
+        "No change of the commands that was tried made any difference to the cost, so it gives no "
+        "gradient to follow. Use --method ppo or --method sac, which explore, or add a cost that "
+        "grows with the distance from the goal."
+    )

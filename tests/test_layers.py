@@ -37,3 +37,8 @@ def test_no_package_imports_from_a_later_one_even_by_way_of_others():
 
 def test_learning_and_exporting_know_nothing_of_each_other():
     assert "export" not in imports(1)["learn"]
+
+
+def test_families_of_methods_do_not_import_each_other():
+    graph, families = imports(2), {"learn.auto", "learn.thesis", "learn.deep"}
+    assert {name: graph[name] & families for name in families} == dict.fromkeys(families, set())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vglgen.errors import CheckFailed as CheckFailed
     from vglgen.errors import InputError as InputError
+    from vglgen.errors import Interrupted as Interrupted
     from vglgen.gym import ModelEnv as ModelEnv
     from vglgen.gym import as_policy as as_policy
     from vglgen.jobs.checking import check as check
@@ -27,6 +28,7 @@ _HOMES = {
     "CheckFailed": "errors",
     "Controller": "export.runtime",
     "InputError": "errors",
+    "Interrupted": "errors",
     "Model": "model.builder",
     "ModelEnv": "gym",
     "as_policy": "gym",

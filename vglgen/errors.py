@@ -1,4 +1,6 @@
-"""The two ways in which a job fails. Their messages name the cause and the remedy."""
+"""The ways in which a job fails. Their messages name the cause and the remedy."""
+
+from pathlib import Path
 
 
 class VglgenError(Exception):
@@ -15,3 +17,11 @@ class InputError(VglgenError):
 
 class CheckFailed(VglgenError):
     """The job ran, and its result is not fit to use."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped training, and the best controller so far is in `file`."""
+
+    def __init__(self, message: str, file: Path | None = None) -> None:
+        super().__init__(message)
+        self.file = file

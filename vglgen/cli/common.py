@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import typer
 from typer.core import TyperGroup
 
-from vglgen.errors import InputError, VglgenError
+from vglgen.errors import InputError, Interrupted, VglgenError
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Result = TypeVar("Result")
@@ -49,6 +49,8 @@ def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json:
         result = job()
     except VglgenError as error:
         _fail(str(error), error.exit_status, as_json)
+    except Interrupted as error:
+        _fail(str(error), INTERRUPTED, as_json, file=str(error.file))
     except KeyboardInterrupt:
         _fail("Interrupted.", INTERRUPTED, as_json)
     except MemoryError:
@@ -58,14 +60,12 @@ def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json:
         remedy = "Check the path, its permissions, and the space on its disk."
         _fail(f"{error}. {remedy}", InputError.exit_status, as_json)
     print(_json(result) if as_json else summary(result))
-    if getattr(result, "interrupted", False):
-        raise typer.Exit(INTERRUPTED)
 
 
-def _fail(message: str, status: int, as_json: bool) -> NoReturn:
+def _fail(message: str, status: int, as_json: bool, **more: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     if as_json:
-        print(json.dumps({"ok": False, "error": message}))
+        print(json.dumps({"ok": False, "error": message} | more))
     raise typer.Exit(status) from None
 
 

@@ -24,14 +24,15 @@ def training_options(
     out: Annotated[
         Path | None, Option(help="The output folder, in place of generated/NAME.")
     ] = None,
-    seed: Annotated[int, Option(help="One seed always gives the same controller.")] = 0,
-    method: Annotated[str, Option(help="The training method; see docs/commands.md.")] = "auto",
+    seed: Annotated[int | None, Option(help="0 by default. A seed gives one controller.")] = None,
+    method: Annotated[str | None, Option(help="auto by default; see docs/commands.md.")] = None,
     hidden: Annotated[str | None, Option(help="Widths of the hidden layers, as in 32,32.")] = None,
     iterations: Annotated[int | None, Option(help="Make exactly this many updates.")] = None,
     batch: Annotated[int | None, Option(help="Episodes per update.")] = None,
     threads: Annotated[int | None, Option(help="All cores by default.")] = None,
     optimiser: Annotated[str | None, Option(help="The method's own choice by default.")] = None,
     init: Annotated[Path | None, Option(help="Start from this .vgl file's controller.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from where Ctrl-C stopped.")] = False,
 ) -> None:
     """Only its signature is used."""
 

@@ -9,7 +9,9 @@ from typing import Any
 from vglgen.compiler.numbers import Precision
 from vglgen.files import check_writable, write_atomically
 from vglgen.jobs.emitting import Emitted, check_options, checked_sources
-from vglgen.jobs.locate import GENERATED
+from vglgen.jobs.locate import GENERATED, UNFINISHED
+from vglgen.jobs.resuming import keep, resumed
+from vglgen.learn.interruption import Stopped
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
@@ -41,9 +43,12 @@ class Built(Trained):
 def train(
     model: ModelSource, out: str | Path | None = None, on_progress: Progress = None, **options: Any
 ) -> Trained:
-    """Train a controller, and write `<out>/<name>.vgl`. The options are those of `Settings`."""
-    controller, result = _train(model, out, on_progress, Settings.of(**options))
-    write_atomically({result.file: serialised(controller)})
+    """Train a controller, and write `<out>/<name>.vgl`. The options are those of `Settings`.
+
+    Ctrl-C keeps the best controller so far and raises `Interrupted`; `resume=True` goes on from it.
+    """
+    controller, result = _train(model, out, on_progress, options)
+    _save(controller, result.file, {})
     return result
 
 
@@ -58,24 +63,37 @@ def build(
 ) -> Built:
     """`train`, then `emit_c`. Nothing is written unless both succeed."""
     check_options(precision, extras, target)
-    controller, result = _train(model, out, on_progress, Settings.of(**options))
+    controller, result = _train(model, out, on_progress, options)
     files, emitted = checked_sources(controller, result.file, precision, extras, target)
-    write_atomically(files | {result.file: serialised(controller)})
+    _save(controller, result.file, files)
     return Built(**vars(result), emitted=emitted)
 
 
+def _save(controller: TrainedController, file: Path, others: dict[Path, bytes]) -> None:
+    write_atomically(others | {file: serialised(controller)})
+    checkpoint = file.with_suffix(UNFINISHED)
+    settings = controller.record.settings
+    if settings["resume"] and settings["init"] == checkpoint.name:
+        checkpoint.unlink(missing_ok=True)
+
+
 def _train(
-    model: ModelSource, out: str | Path | None, on_progress: Progress, settings: Settings
+    model: ModelSource, out: str | Path | None, on_progress: Progress, options: dict[str, Any]
 ) -> tuple[TrainedController, Trained]:
     began = time.perf_counter()
     problem = load_problem(model)
     folder = GENERATED / problem.name if out is None else Path(out)
     check_writable(folder)
-    controller = train_controller(problem, settings, on_progress)
+    file = folder / f"{problem.name}.vgl"
+    settings = Settings.of(**resumed(problem, file, options) if options.get("resume") else options)
+    try:
+        controller = train_controller(problem, settings, on_progress)
+    except Stopped as stopped:
+        raise keep(stopped.controller, file) from None
     scores = controller.record.scores
     return controller, Trained(
         name=problem.name,
-        file=folder / f"{problem.name}.vgl",
+        file=file,
         method=settings.method,
         recipe=controller.record.recipe,
         weights=len(controller.weights),

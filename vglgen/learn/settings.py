@@ -36,6 +36,7 @@ class Settings:
     threads: int | None = None  # never changes the result
     optimiser: str | None = None
     init: str | Path | None = None  # a controller file to start from
+    resume: bool = False  # `init` is an earlier run on this model, and stays in the running
     own: dict[str, Any] = field(default_factory=dict)  # fields of the method's `Options`
 
     @classmethod

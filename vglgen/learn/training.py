@@ -1,5 +1,6 @@
 """Running a method, and turning its best candidate into a controller."""
 
+import math
 from collections.abc import Callable
 from importlib.metadata import version
 
@@ -7,12 +8,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vglgen.errors import CheckFailed
-from vglgen.learn.session import Session, Status
+from vglgen.learn.interruption import Stopped, until_interrupted
+from vglgen.learn.session import Judge, Session, Status
 from vglgen.learn.settings import Settings, method_module
 from vglgen.model.problem import Problem, ranges
 from vglgen.model.system import System
 from vglgen.policy.base import thaw
 from vglgen.policy.controller import Record, TrainedController
+from vglgen.policy.file import load
 from vglgen.simulate.rollout import Outcome, Simulator
 
 
@@ -23,7 +26,13 @@ def train_controller(
     # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
     with threadpool_limits(1):
         session = Session(System(problem), settings, on_progress or (lambda status: None))
-        method.learn(session)
+        with until_interrupted(session):
+            if settings.resume and settings.init:
+                earlier = load(settings.init)
+                Judge(session, thaw(earlier.policy))(earlier.weights)
+            method.learn(session)
+    if session.interrupted and not (session.best and session.best.merit[1] < math.inf):
+        raise KeyboardInterrupt
     assert session.best is not None
     system, best = session.system, session.best
 
@@ -31,13 +40,16 @@ def train_controller(
     episodes = system.scoring_episodes(np.random.default_rng(2**63))
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
     lost = int(np.isinf(outcome.costs).sum())
-    if lost:
+    if lost and not session.interrupted:
         raise CheckFailed(
             f"Training diverged: {lost} of {len(episodes)} test episodes overflow or turn to NaN. "
             "Check that the controls can hold the plant from every start, narrow the start ranges, "
             "or end runaway episodes with model.stop_when."
         )
     scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
+    if session.interrupted:
+        scores["done"] = session.done
+        session.recipe.append("interrupted")
     record = Record(
         version("vglgen"),
         settings.recorded(),
@@ -46,7 +58,10 @@ def train_controller(
         "; ".join(session.recipe),
     )
     region = _region(system, [outcome, best.outcome])
-    return TrainedController(system.problem, best.policy, best.weights, region, record)
+    controller = TrainedController(system.problem, best.policy, best.weights, region, record)
+    if session.interrupted:
+        raise Stopped(controller)
+    return controller
 
 
 def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:

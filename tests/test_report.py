@@ -116,6 +116,17 @@ def test_a_slow_loop_is_a_caution_unless_success_is_required(tmp_path):
     assert "At least 90% must" in texts(quick_report(file, optimal=0, min_success=0.9), "fail")
 
 
+@pytest.mark.parametrize(("goal", "level"), [(-0.8, "caution"), (2, "fail")])
+def test_a_goal_out_of_reach_is_an_excuse_only_if_most_starts_reach_it(tmp_path, goal, level):
+    model = vglgen.Model("creep", dt=1, horizon=3)
+    x, u = model.state("x", (-1, 1)), model.control("u", (-1, 1))
+    model.next(x, x + 1e-3 * u)
+    model.cost(1 + u**2)
+    model.stop_when(x >= goal, cost=-10)
+    result = quick_report(saved(with_policy(model, lambda _, s, p: 0 * s), tmp_path))
+    assert "sampled episodes succeed" in texts(result, level)
+
+
 def test_the_worst_start_replays_with_its_noise(tmp_path, browse):
     more = "model.sensor(angle, std=0.01); model.constrain(spin <= 1.5)"
     result = quick_report(stick_controller(tmp_path, more), seed=3)

@@ -60,11 +60,12 @@ def _success(rig: Rig, found: Dossier, required: float | None) -> Iterator[Reaso
             "then: the loop is slow."
         )
     eventually = successes + (count - successes) * (slow.mean() if slow.any() else 0)
-    hopeless = bool(found.hopeless) and all(found.hopeless)
+    # IPOPT's optimum is local, and may be stuck just as a controller that never succeeds is.
+    hopeless = bool(found.hopeless) and all(found.hopeless) and eventually >= count / 2
     if hopeless:
         text += (
-            f" From each of {len(found.hopeless)} failed starts the optimum fails too, at much the "
-            "same cost, so look at the model's starts, costs and horizon."
+            f" From each of {len(found.hopeless)} failed starts IPOPT's optimum fails too, at much "
+            "the same cost, so look at the model's starts, costs and horizon."
         )
     if required is None and (eventually >= least * count or hopeless):
         yield Reason("caution", text)
@@ -123,13 +124,13 @@ def _stability(rig: Rig, found: Dossier) -> Iterator[Reason]:
 
 def _faults(found: Dossier) -> Iterator[Reason]:
     base, *cases = found.degradations
-    if not math.isfinite(base.cost):
+    if not (math.isfinite(base.cost) and base.success):
         return
     harmful = []
     for case in cases:
         failing = case.success < base.success - _SUCCESS_LOST
         if case.fault == "finer integrator":
-            change = f"changes by {case.change:+.1%}" if math.isfinite(case.change) else "diverges"
+            change = f"changes by {case.change:+z.1%}" if math.isfinite(case.change) else "diverges"
             yield Reason(
                 "fail" if failing else "pass" if abs(case.change) <= _COARSE else "caution",
                 f"With a finer integrator the cost {change}, and success goes from "

@@ -1,37 +1,25 @@
 """Running a compiled scan on all cores."""
 
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vglgen.compiler.crew import MOST_TASKS, crew, ffi
 from vglgen.compiler.lowering import VECTOR_BYTES, lower, weight_count
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.scan import Port, Scan
-from vglgen.compiler.toolchain import interface, load_library
+from vglgen.compiler.toolchain import load_library
 
-_DECLARATIONS = """
-long long scratch_bytes(long long steps);
-void run(void **arrays, long long *job, void *scratch, int wait);
-"""
 _FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-Wno-psabi")
-_MOST_TASKS = 32
-_scratch = threading.local()
+_MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
+_JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _workers(process: int) -> ThreadPoolExecutor:
-    """One pool per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(_MOST_TASKS, thread_name_prefix="vglgen")
 
 
 class Launch(NamedTuple):
@@ -54,9 +42,8 @@ class Kernel:
         self.threads = threads or available_cores()
         self._reads, self._writes = scan.reads, scan.writes
         self._weights, self._learns = weight_count(scan), bool(scan.updates)
-        self._ffi = interface(_DECLARATIONS)
-        source = {"kernel.c": lower(scan, format).encode()}
-        self._library = load_library(source, _FLAGS, self._ffi)
+        sources = {name: text.encode() for name, text in lower(scan, format).items()}
+        self._library = load_library(sources, _FLAGS, ffi)
 
     def __call__(
         self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike
@@ -76,7 +63,7 @@ class Kernel:
         """
         blocks, ragged = divmod(rows, self.lanes)
         stride = (blocks + bool(ragged)) * self.lanes
-        whole_tasks = min(blocks, _MOST_TASKS)
+        whole_tasks = min(blocks, MOST_TASKS)
         tasks = whole_tasks + bool(ragged)
         weights = np.ascontiguousarray(weights, self.dtype)
         if weights.size < self._weights:
@@ -91,25 +78,16 @@ class Kernel:
             elif ports[port.name] is not inputs[port.name]:
                 raise ValueError(f"'{port.name}' cannot be updated in place")
 
-        buffers = [self._ffi.from_buffer(array) for array in (weights, gradients, *ports.values())]
-        arrays = self._ffi.new("void *[]", buffers)
-        helpers = min(self.threads, tasks) - 1
+        buffers = [ffi.from_buffer(array) for array in (weights, gradients, *ports.values())]
+        arrays, size = ffi.new(_POINTERS, buffers), self._library.scratch_bytes(steps)
+        helpers = max(min(self.threads, tasks, _MOST_SCRATCH // size) - 1, 0)
+        job = ffi.new(_JOB, (arrays, tasks, whole_tasks, rows, stride, steps, helpers, size))
 
-        def run() -> None:
-            job = self._ffi.new("long long[7]", (0, 0, tasks, whole_tasks, rows, stride, steps))
-            for _ in range(helpers):
-                # A worker that wakes too late finds no task left, so nobody waits for it.
-                _workers(os.getpid()).submit(self._work, arrays, job, buffers, steps, False)
-            self._work(arrays, job, buffers, steps, True)
+        def run(kept_alive: object = (buffers, arrays)) -> None:
+            crew.run(self._library, job)
 
         outputs = {port.name: ports[port.name][..., :rows] for port in self._writes}
         return Launch(run, outputs | {"gradients": gradients})
-
-    def _work(self, arrays: Any, job: Any, keep_alive: list[Any], steps: int, wait: bool) -> None:
-        size = self._library.scratch_bytes(steps)
-        if getattr(_scratch, "size", 0) < size:
-            _scratch.size, _scratch.memory = size, self._ffi.from_buffer(np.empty(size, np.uint8))
-        self._library.run(arrays, job, _scratch.memory, wait)
 
     def _laid_out(
         self, port: Port, value: ArrayLike, rows: int, steps: int, stride: int

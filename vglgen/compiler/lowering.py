@@ -3,14 +3,17 @@
 from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense
 from vglgen.compiler.numbers import Format
 from vglgen.compiler.operations import OPERATIONS
+from vglgen.compiler.parts import Parts
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.scan import Port, Scan
 from vglgen.compiler.templates import render
 
 VECTOR_BYTES = 64
+_PARTS_PER_FILE = 32
+_MOST_TAPED = 256  # scalars per step; a plant with more computes them again, to bound the memory
 _CHEAP = {"fabs", "sign", "fmin", "fmax", "copysign"}
-# What the backward step reads from the tape instead of computing it again.
-_TAPED = {*ARRAY_OPERATIONS, "gather"} | {
+# Like arrays, the backward step reads these from the tape instead of computing them again.
+_COSTLY = {"gather"} | {
     name for name, operation in OPERATIONS.items() if operation.c is None and name not in _CHEAP
 }
 
@@ -19,10 +22,11 @@ def weight_count(scan: Scan) -> int:
     return max((node.data.end for node in scan.graph.nodes if node.op == "dense"), default=0)
 
 
-def lower(scan: Scan, format: Format) -> str:
+def lower(scan: Scan, format: Format) -> dict[str, str]:
+    """The files of a kernel, by name."""
     graph = scan.graph
     printer = Printer(format, vector=True, dense=_dense)
-    given = _inputs(scan)
+    given, parts = _inputs(scan), Parts(printer, graph)
 
     def assign(backward: bool, attribute: str, array: str) -> list[tuple[str, int]]:
         return [
@@ -49,7 +53,9 @@ def lower(scan: Scan, format: Format) -> str:
     factors = [array for update in updates for array in update.args]
     carried = {node for carry in scan.carries if not carry.backward for node in carry.nodes}
     computed = graph.ancestors(node for _, node in forward)
-    kept = carried | {i for i in computed if graph.nodes[i].op in _TAPED}
+    costly = {i for i in computed if graph.nodes[i].op in _COSTLY}
+    kept = carried | {i for i in computed if graph.nodes[i].op in ARRAY_OPERATIONS}
+    kept |= costly if len(costly) <= _MOST_TAPED else set()
     needed = graph.ancestors([*(node for _, node in backward), *factors], stop=kept)
     tape = {i: f"tape[t].v{i}" for i in needed if i in kept}
     # The weights' gradient is summed over several steps at once, from the tape and this ring.
@@ -66,21 +72,30 @@ def lower(scan: Scan, format: Format) -> str:
         return f"{(tape | ring)[array]}, STRIDE({'tape' if array in tape else 'ring'})"
 
     blocks = {
-        "start": printer.block(graph, assign(False, "first", "carry"), given),
-        "running": printer.block(graph, running, given),
-        "forward": printer.block(graph, forward, given, stored),
-        "turn": printer.block(graph, assign(True, "first", "carry"), given),
-        "backward": printer.block(graph, backward, given | tape, ring),
-        "finish": printer.block(graph, store([p for p in scan.writes if p.extent == "row"]), given),
+        "start": parts.block(assign(False, "first", "carry"), given),
+        "running": parts.block(running, given),
+        "forward": parts.block(forward, given, stored),
+        "turn": parts.block(assign(True, "first", "carry"), given),
+        "backward": parts.block(backward, given | tape, ring),
+        "finish": parts.block(store([p for p in scan.writes if p.extent == "row"]), given),
     }
-    return render(
+    shared = {
+        "printer": printer,
+        "lanes": VECTOR_BYTES * 8 // format.width,
+        "ports": dict.fromkeys(port.name for port in (*scan.reads, *scan.writes)),
+        "carries": scan.carries,
+        "tape": fields(tape),
+        "ring": fields(ring),
+    }
+    # The compiler works on several files at once.
+    bodies, count = list(enumerate(parts.bodies)), -(-len(parts.bodies) // _PARTS_PER_FILE)
+    files = {f"parts{k}.c": render("parts.c.j2", bodies=bodies[k::count]) for k in range(count)}
+    files["kernel.h"] = render("kernel.h.j2", **shared)
+    files["kernel.c"] = render(
         "kernel.c.j2",
-        printer=printer,
-        lanes=VECTOR_BYTES * 8 // format.width,
-        ports=dict.fromkeys(port.name for port in (*scan.reads, *scan.writes)),
-        carries=scan.carries,
-        tape=fields(tape),
-        ring=fields(ring),
+        **shared,
+        parts=len(bodies),
+        slots=parts.slots,
         updates=[(update.data, *map(factor, update.args)) for update in updates],
         learned=range(
             min((update.data.offset for update in updates), default=0),
@@ -89,6 +104,7 @@ def lower(scan: Scan, format: Format) -> str:
         weights=weight_count(scan) if updates else 0,
         **blocks,
     )
+    return files
 
 
 def _inputs(scan: Scan) -> dict[int, str]:

@@ -1,0 +1,1 @@
+"""Training throughput beside JAX, and the time and memory of every command."""

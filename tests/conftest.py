@@ -17,3 +17,7 @@ def models():
 def lander_file(models, tmp_path_factory):
     """A lander trained with default settings. Copy it before writing beside it."""
     return vglgen.train(models / "lander.py", out=tmp_path_factory.mktemp("lander")).file
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-examples", action="store_true", help="renew generated/examples")

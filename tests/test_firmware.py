@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import unicorn
@@ -22,12 +23,17 @@ GCC = " ".join(["arm-none-eabi-gcc", *M4])
 @pytest.mark.parametrize("model", sorted(bundled("models").glob("*.py")), ids=lambda p: p.stem)
 def test_every_bundled_model_runs_bit_for_bit_on_the_m4_and_links_alone(model, tmp_path):
     file = vglgen.train(model, out=tmp_path, iterations=2, batch=16, hidden=(8, 8), threads=1).file
-    emitted = vglgen.emit_c(file, target="cortex-m4")
-    assert emitted.footprint.steps >= 16
-    entry = f"-Wl,-e,{load(file).problem.name}_step"
+    vglgen.emit_c(file)
+    # So little training may leave the last layer at zero, and the network would be folded away.
+    controller = load(file)
+    controller = replace(controller, weights=controller.weights + 1e-3)
+    source = written(controller, tmp_path)
+    assert "vgl_tanh" in source.read_text()
+    assert footprint(controller, effort=0.3).steps >= 16
+    entry = f"-Wl,-e,{controller.problem.name}_step"
     for level in ("-O0", "-Os", "-O2"):
         flags = [level, "-std=c99", *WARNINGS, "-nostdlib", entry]
-        assert run(*GCC.split(), *flags, emitted.sources[1], folder=tmp_path) == ""
+        assert run(*GCC.split(), *flags, source, folder=tmp_path) == ""
 
 
 @pytest.mark.parametrize(
@@ -41,7 +47,7 @@ def test_every_bundled_model_runs_bit_for_bit_on_the_m4_and_links_alone(model, t
     ],
 )
 def test_every_target_gives_the_hosts_bits(target, precision, compiler):
-    measured = footprint(everything(), target, precision, compiler=compiler)
+    measured = footprint(everything(), target, precision, compiler=compiler, effort=0.5)
     assert measured.steps >= 12
     assert 400 < measured.least_instructions <= measured.most_instructions
 

@@ -15,7 +15,7 @@ from vglgen.export.verification import bad_inputs
 from vglgen.policy.controller import TrainedController
 from vglgen.simulate.reference import ReferencePlant
 
-_MOST_STEPS, _MOST_EPISODES = 1000, 16
+_MOST_STEPS, _MOST_EPISODES, _MOST_PROBES = 1000, 16, 40
 _MOST_INSTRUCTIONS = 10**7  # keeps a core with software arithmetic to a few seconds
 
 
@@ -38,10 +38,12 @@ def footprint(
     precision: Precision = "float",
     sources: Mapping[str, bytes] | None = None,
     compiler: str | None = None,
+    effort: float = 1.0,
 ) -> Footprint:
     """Measure a controller's C, or raise `CheckFailed` if the target's bits differ from the host's.
 
     The C is emitted afresh unless `sources` are given. `compiler` is a command with its flags.
+    An `effort` below 1 runs that share of the steps.
     """
     sources = sources or encoded_source(controller, precision)
     system = controller.system
@@ -49,7 +51,8 @@ def footprint(
         CompiledController(system, sources, precision), sources, precision, target, compiler
     )
     episodes = system.sample(np.random.default_rng(2**62), _MOST_EPISODES)
-    for probe in bad_inputs(system, episodes)[:: 1 + (system.nx + system.np) // 8]:
+    probes = bad_inputs(system, episodes)
+    for probe in probes[:: 1 + len(probes) // max(5, int(_MOST_PROBES * effort))]:
         pair.reset()
         pair.drive(probe[: system.nx, None], probe[system.nx :, None])
     on_bad_input = max(pair.counts)
@@ -57,7 +60,8 @@ def footprint(
 
     plant = ReferencePlant(system)
     for k in range(_MOST_EPISODES):
-        most = min(_MOST_STEPS, 8 + _MOST_INSTRUCTIONS // max([on_bad_input, *pair.counts]))
+        affordable = _MOST_INSTRUCTIONS / max([on_bad_input, *pair.counts])
+        most = max(8, int(effort * min(_MOST_STEPS, affordable)))
         episode = episodes[[k]]
         if len(pair.counts) < most:
             pair.reset()

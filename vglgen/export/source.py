@@ -1,6 +1,7 @@
 """A controller as the text of `<name>.c` and `<name>.h`."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -60,6 +61,10 @@ def encoded_source(controller: TrainedController, precision: Precision) -> dict[
 def check_precision(precision: str) -> None:
     if precision not in FORMATS:
         raise InputError(f"The precision is {precision!r}, but must be 'float' or 'double'.")
+
+
+def precision_of(header: bytes) -> Precision:
+    return "double" if re.search(rb"const\s+double\s*\*\s*x", header) else "float"
 
 
 def description(controller: TrainedController, precision: Precision) -> dict[str, Any]:

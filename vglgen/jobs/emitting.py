@@ -1,7 +1,6 @@
 """`vglgen emit-c` and `vglgen verify`."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from vglgen.errors import InputError
 from vglgen.export.edits import backups
 from vglgen.export.extras import extra_files, extras_named, extras_present
 from vglgen.export.footprint import Footprint, footprint
-from vglgen.export.source import check_precision, encoded_source
+from vglgen.export.source import check_precision, encoded_source, precision_of
 from vglgen.export.targets import target_named
 from vglgen.export.verification import Verification, verify_sources
 from vglgen.files import write_atomically
@@ -68,10 +67,8 @@ def verify(
         if not source.is_file():
             raise InputError(f"There is no {source} to verify. Run 'vglgen emit-c {path}' first.")
     sources = {source.name: source.read_bytes() for source in paths}
-    double = re.search(rb"const\s+double\s*\*\s*x", sources[paths[0].name])
-    verification, measured = _check(
-        controller, sources, "double" if double else "float", target, compiler
-    )
+    precision = precision_of(sources[paths[0].name])
+    verification, measured = _check(controller, sources, precision, target, compiler)
     return Emitted(**vars(verification), file=path, sources=paths, footprint=measured)
 
 

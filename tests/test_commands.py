@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import sys
 import zipfile
+from dataclasses import fields
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 from commands import QUICK, QUICKLY, TANK, as_json, command, invoke
@@ -79,9 +82,9 @@ def test_bad_input_exits_2_with_its_cause_and_writes_nothing(line, words):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_json_and_a_python_function(name):
+def test_every_command_has_json(name):
     assert "--json" in invoke(name, "--help").stdout
-    assert callable(getattr(vglgen, name.replace("-", "_")))
+    assert "--no-such" in as_json(name, "--no-such", status=2)["error"]
 
 
 def test_help_imports_nothing_heavy():
@@ -119,3 +122,13 @@ def test_the_wheel_works_outside_the_checkout_with_no_compiler_on_the_path(tmp_p
     )
     assert status == 0, err
     assert json.loads(out)["ok"] and Path("generated/lander/lander.c").is_file()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_reference_names_every_option_and_field(name):
+    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
+    options = [option.opts[0] for option in get_command(app).commands[name].params]
+    function = getattr(vglgen, {"emit-c": "emit_c", "simulate": "simulate_loop"}.get(name, name))
+    results = [field.name for field in fields(get_type_hints(function)["return"])]
+    wanted = [name, *results, *(option for option in options if option.startswith("--"))]
+    assert [word for word in wanted if not re.search(f"`{word}[` ]", page)] == []

@@ -8,6 +8,7 @@ import pickle
 import re
 import zipfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from export_support import everything, saved
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from vglgen import InputError
+from vglgen import Controller, InputError
 from vglgen.export.source import controller_source
 from vglgen.policy.file import load, serialised
 from vglgen.simulate.reference import python_controller
@@ -169,3 +170,12 @@ def refused_or_usable(read, content):
 def test_a_file_with_any_field_replaced_is_refused_or_usable(read, data, value):
     paths = [path for path, _ in places(members()[0])[1:]]
     refused_or_usable(read, altered(data.draw(st.sampled_from(paths)), value))
+
+
+@pytest.mark.parametrize("precision, error", [("double", 1e-9), ("float", 1e-4)])
+def test_the_committed_format_1_file_gives_the_commands_that_it_gave(precision, error):
+    file = Path(__file__).with_name("data") / "format1.vgl"
+    steps = np.loadtxt(file.with_suffix(".csv"), delimiter=",", skiprows=1)
+    controller = Controller(file, precision)
+    commands = [controller(step[:2], step[2:3]).item() for step in steps]
+    assert commands == pytest.approx(steps[:, 3], abs=error)

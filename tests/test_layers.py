@@ -9,7 +9,7 @@ import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
 ORDER = ["errors", "limits", "files", "compiler", "model", "policy", "simulate", "export"]
-ORDER += ["learn", "jobs", "cli"]
+ORDER += ["learn", "assess", "search", "present", "gym", "jobs", "cli"]
 
 
 def imports(depth):

@@ -102,8 +102,10 @@ LONG = "import casadi as ca\ny = x * ca.DM(range(2, 1002))\nfor _ in range({}): 
         ("", "--hidden=100000", "hidden units"),
         ("", "--hidden=" + ",".join("8" * 9), "hidden layers"),
         ("", "--batch=1000000000", "batch"),
+        ("model.horizon = 10**5", "--hidden=512,512", "horizon × hidden units"),
+        ("model.horizon = 10**5", "--batch=65536", "horizon × batch"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_input_past_a_limit_is_refused_within_2_gb(tmp_path, text, option, limit):
     (tmp_path / "tank.py").write_text(TANK + text)

@@ -1,6 +1,8 @@
 """Each call of the model API means what docs/models.md says, against values worked by hand."""
 
 import math
+import re
+from pathlib import Path
 
 import casadi as ca
 import numpy as np
@@ -264,3 +266,16 @@ def test_a_period_makes_the_controller_periodic_and_a_feature_reaches_the_networ
         assert step([40 - 720, 0]) == approx(step([40, 0]), rel=1e-9) != step([50, 0])
         jump = abs(step([40, 0.5 + 1e-9]) - step([40, 0.5 - 1e-9])).item()
         assert (jump > 1e-6) == with_feature
+
+
+def test_the_examples_in_the_reference_run():
+    docs = Path(__file__).parents[1] / "docs"
+    pages = [(docs / f"{name}.md").read_text(encoding="utf-8") for name in ("models", "compiler")]
+    servo, ring, tables, scan = re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL)
+    names = {"vglgen": vglgen, "speeds": [0, 1], "currents": [0, 1], "measured": np.eye(2)}
+    exec(servo, names)
+    assert names["model"].freeze().delay == 1
+    exec(ring + tables + scan, names)
+    assert [call for call in dir(Model) if call[0] != "_" and f"`{call}(" not in pages[0]] == [
+        "freeze"
+    ]

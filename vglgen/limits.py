@@ -1,5 +1,6 @@
 """The largest inputs that are accepted. Past them, a job is refused at once."""
 
+import math
 from numbers import Integral
 
 from vglgen.errors import InputError
@@ -16,6 +17,8 @@ LIMITS = {
     "table entries": 100_000,
     "hidden layers": 8,
     "hidden units": 512,
+    "horizon × hidden units": 6_400_000,
+    "horizon × batch": 100_000_000,
     "batch": 65_536,
     "iterations": 100_000_000,
     "threads": 1_024,
@@ -32,3 +35,10 @@ def whole_number(value: object, limit: str, least: int = 1, what: str = "") -> i
             f"from {least} to {LIMITS[limit]:,}."
         )
     return int(value)  # type: ignore[call-overload]
+
+
+def check_product(limit: str, *factors: int) -> None:
+    if math.prod(factors) > LIMITS[limit]:
+        raise InputError(
+            f"{limit} is {math.prod(factors):,}, and the limit is {LIMITS[limit]:,}. Lower either."
+        )

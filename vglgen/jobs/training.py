@@ -15,6 +15,7 @@ from vglgen.learn.interruption import Stopped
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
+from vglgen.limits import check_product
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.policy.controller import TrainedController
 from vglgen.policy.file import serialised
@@ -86,6 +87,8 @@ def _train(
     check_writable(folder)
     file = folder / f"{problem.name}.vgl"
     settings = Settings.of(**resumed(problem, file, options) if options.get("resume") else options)
+    check_product("horizon × hidden units", problem.horizon, sum(settings.hidden or ()))
+    check_product("horizon × batch", problem.horizon, settings.batch or 0)
     try:
         controller = train_controller(problem, settings, on_progress)
     except Stopped as stopped:

@@ -7,6 +7,7 @@ import numpy as np
 
 from vglgen.assess.bench import Bench
 from vglgen.model.system import Episodes, System
+from vglgen.simulate.optimal import Plan
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,13 @@ class Gap:
 
     starts: int  # those that IPOPT solved; the means are over these
     unsolved: int
-    beaten: int  # where the controller did better than IPOPT, and so stands for the optimum
-    cost: float
-    optimum: float
-    mean: float  # (cost - optimum) / |optimum|
-    worst: float  # the same for one start, with |optimum| at least a tenth of its mean
-    lqr: float | None  # the mean gap of clipped LQR
+    stalled: int = 0  # where it stopped at a kink with a feasible trajectory, short of a proof
+    beaten: int = 0  # where the controller did better, and so stands for the optimum
+    cost: float = math.nan
+    optimum: float = math.nan
+    mean: float = math.nan  # (cost - optimum) / |optimum|
+    worst: float = math.nan  # the same for one start, with |optimum| at least a tenth of its mean
+    lqr: float | None = None  # the mean gap of clipped LQR
 
 
 def affordable_starts(system: System) -> int:
@@ -30,24 +32,33 @@ def affordable_starts(system: System) -> int:
     return 0 if work > 4_000_000 else min(max(800_000 // work, 2), 32)
 
 
-def measure_gap(bench: Bench, episodes: Episodes) -> Gap:
+def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | None = None) -> Gap:
+    """`plans` spares IPOPT's work, where the optima of these episodes are already known."""
     episodes = bench.system.nominal_episodes(episodes)
+    plans = bench.optima(episodes) if plans is None else plans
+    solved = np.flatnonzero([plan is not None for plan in plans])
+    unsolved = len(plans) - len(solved)
+    if not len(solved):
+        return Gap(0, unsolved)
+    episodes = episodes[solved]
     own = bench.referee(episodes, bench.run(episodes))
-    optima = np.array([plan.cost if plan else math.nan for plan in bench.optima(episodes)])
-    solved = np.isfinite(optima)
-    if not solved.any():
-        return Gap(0, len(episodes), 0, *[math.nan] * 4, None)
-    costs, optima = own.costs[solved], optima[solved]
-    feasible = (own.violations[:, solved] <= 0).all(axis=0)
-    beaten = feasible & (costs < optima - 1e-5 * abs(optima).mean())
-    optima = np.where(feasible, np.minimum(optima, costs), optima)
+    found = np.array([plan.cost for plan in plans if plan])
+    optima = np.where((own.violations <= 0).all(axis=0), np.minimum(found, own.costs), found)
+    typical = abs(optima).mean()
+    lqr = bench.lqr and bench.plant.run(episodes, bench.lqr).costs.mean()
+    return Gap(
+        starts=len(solved),
+        unsolved=unsolved,
+        stalled=sum(plan.stalled for plan in plans if plan),
+        beaten=int((optima < found - 1e-5 * typical).sum()),
+        cost=float(own.costs.mean()),
+        optimum=float(optima.mean()),
+        mean=_excess(own.costs.mean(), optima.mean()),
+        worst=max(_excess(c, o, typical / 10) for c, o in zip(own.costs, optima, strict=True)),
+        lqr=None if lqr is None else _excess(lqr, optima.mean()),
+    )
 
-    def relative(costs: np.ndarray) -> float:
-        return float((costs.mean() - optima.mean()) / abs(optima.mean()))
 
-    with np.errstate(all="ignore"):
-        each = (costs - optima) / np.maximum(abs(optima), abs(optima).mean() / 10)
-        lqr = relative(bench.plant.run(episodes, bench.lqr).costs[solved]) if bench.lqr else None
-        counts = int(solved.sum()), int((~solved).sum()), int(beaten.sum())
-        means = float(costs.mean()), float(optima.mean())
-        return Gap(*counts, *means, relative(costs), float(each.max()), lqr)
+def _excess(cost: float, optimum: float, least: float = 0.0) -> float:
+    size = max(abs(optimum), least)
+    return float((cost - optimum) / size) if size else 0.0 if cost == optimum else math.inf

@@ -57,7 +57,7 @@ class Referee:
         rewards = problem("stop_costs", **system.signals(s, context))
         self._stops = Batched([s, context], [system.boundaries(s, context), rewards])
         rewards = self._stops(scales.states, scales.contexts)[1]
-        self._goals, self._falls = (rewards < 0).all(axis=1), (rewards > 0).all(axis=1)
+        self._goals, self._falls = rewards.max(axis=1) < 0, rewards.min(axis=1) > 0
 
         self._excess = None
         if prior and prior.attracts:

@@ -63,6 +63,7 @@ def _gap(gap: "Gap | None") -> list[str]:
         return [f"  gap         unknown: IPOPT solved none of {gap.unsolved} starts"]
     notes = [f"{gap.cost:.6g} against IPOPT's {gap.optimum:.6g} from {gap.starts} starts"]
     notes += [f"it solved none of {gap.unsolved} more"] * bool(gap.unsolved)
+    notes += [f"it stalled at a kink on {gap.stalled}"] * bool(gap.stalled)
     notes += [f"the controller beat it on {gap.beaten}"] * bool(gap.beaten)
     lqr = f" (clipped LQR: {gap.lqr:.2%})" if gap.lqr is not None and abs(gap.lqr) < 100 else ""
     return [

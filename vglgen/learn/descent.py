@@ -12,7 +12,7 @@ from vglgen.model.system import Episodes
 Sweep = Callable[[Episodes, np.ndarray, float], dict[str, np.ndarray]]
 
 _JUDGEMENTS = 24
-_SAMPLED_AT_ONCE = 4096
+_SAMPLED_AT_ONCE, _NOISE_AT_ONCE = 4096, 2**23
 
 
 def descend(
@@ -29,7 +29,8 @@ def descend(
     # Judging takes at most about a tenth of the time.
     interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
     fixed = needs_same_episodes(optimiser)
-    per_draw = 1 if fixed else max(_SAMPLED_AT_ONCE // batch, 1)
+    at_once = min(_SAMPLED_AT_ONCE, _NOISE_AT_ONCE // (session.held_out.noise[..., 0].size or 1))
+    per_draw = 1 if fixed else max(at_once // batch, 1)
     best = judge(weights)
     for i in range(iterations):
         if i % per_draw == 0 and not (i and fixed):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.graph import Formula
+from vglgen.compiler.graph import Formula, Node
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, to_expressions, to_formula
 from vglgen.model.problem import Signal
@@ -13,6 +13,7 @@ from vglgen.model.scales import Scales
 from vglgen.model.system import System
 
 _KINKS = ("fabs", "sign", "fmin", "fmax", "sqrt", "hypot")
+_STEPS = ("floor", "ceil", "gather")
 _PLANT, _COSTS = ("dynamics", "errors"), ("cost", "cost_rate", "terminal_cost")
 
 
@@ -38,17 +39,24 @@ class Smoothed(System):
             formulas[name] = to_formula(inputs, outputs)
         hidden = (*problem.uncertain, *[Signal("width", low=0, high=0)] * 2)
         super().__init__(replace(problem, formulas=formulas, uncertain=hidden))
-        self.kinked = any(
-            node.op in _KINKS for key in (*_PLANT, *_COSTS) for node in problem.formulas[key].nodes
-        )
+        self.kinked = any(_kinks(problem.formulas[key]) for key in (*_PLANT, *_COSTS))
 
     def widened(self, context: np.ndarray, plant: float, costs: float) -> np.ndarray:
         """A context of the original system, for this one."""
         return np.insert(context, self.np + len(self.problem.uncertain) - 2, [plant, costs])
 
 
+def _kinks(formula: Formula) -> list[tuple[int, Node]]:
+    """Not those among whole numbers, such as a table's index, which have to stay whole."""
+    stepped: list[bool] = []
+    for op, args, _ in formula.nodes:
+        values = args[1:] if op == "select" else args
+        stepped.append(op in _STEPS or (op != "input" and all(stepped[a] for a in values)))
+    return [(i, n) for i, n in enumerate(formula.nodes) if n.op in _KINKS and not stepped[i]]
+
+
 def _kink_sizes(formula: Formula, system: System, scales: Scales) -> dict[int, float]:
-    kinks = [(i, node) for i, node in enumerate(formula.nodes) if node.op in _KINKS]
+    kinks = _kinks(formula)
     if not kinks:
         return {}
     s, u, context, _ = system.symbols()

@@ -42,7 +42,8 @@ class Polynomial:
     def __call__(self, at: ca.SX) -> ca.SX:
         # A line may be followed some way past its samples; a higher degree may not.
         reach = 1 if len(self.terms[-1]) > 1 else 10
-        powers, at = {(): ca.SX(1)}, clip(at, -reach, reach)
+        at = clip(at, -reach, reach)
+        powers: dict[tuple[int, ...], ca.SX] = {(): ca.SX(1)}
         for term in self.terms[1:]:
             powers[term] = powers[term[:-1]] * at[term[-1]]
         flat = ca.sparsify(ca.DM(self.coefficients.T)) @ column(*powers.values())
@@ -50,7 +51,7 @@ class Polynomial:
 
 
 class Prior:
-    """The quadratic part of a critic. `rests[0]` belongs to the middle of the parameters' ranges."""
+    """The quadratic part of a critic. `rests[0]` is for the middle of the parameters' ranges."""
 
     def __init__(
         self, system: System, scales: Scales, points: np.ndarray, rests: list[Rest]

@@ -146,8 +146,8 @@ class RestFinder:
         hessian = round[0].reshape(len(z), len(z))
         _, slope, jacobian, soft, (cost,) = sharp
         jacobian = jacobian.reshape(len(z), n).T + np.eye(n, len(z))
-        costed = abs(np.diag(hessian)[:n]) > 1e-5
-        costed = costed[: system.nx].any() or costed[system.nx :][system.memory.integrals].any()
+        curved = abs(np.diag(hessian)[:n]) > 1e-5
+        costed = curved[: system.nx].any() or curved[system.nx :][system.memory.integrals].any()
         discount = problem.discount
         if abs(np.diag(hessian)[:n]).max() <= 1e-5:
             hessian, discount = (

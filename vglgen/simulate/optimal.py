@@ -14,7 +14,11 @@ from vglgen.model.scales import Scales
 from vglgen.model.smoothing import Smoothed
 from vglgen.model.system import System
 
-_WIDTHS = (1e-2, 1e-3, 1e-5)  # of the kinks, narrowed from one solve to the next
+_WIDTHS = (1e-2, 2e-3, 4e-4, 1e-4)  # of the kinks, narrowed from one solve to the next
+_ITERATIONS = 120
+# At a table's corner IPOPT circles the optimum for ever, nearly feasible. It is then pulled
+# to the nearest feasible trajectory.
+_PULLS, _NEARLY = (0.0, 1.0), 0.03
 _PATIENCE = 2  # final times that may fail to improve before the search turns back
 
 
@@ -26,6 +30,7 @@ class Plan(NamedTuple):
     steps: int
     boundary: int | None = None  # the one that it stops at
     cost: float = math.inf
+    stalled: bool = False  # feasible, but not shown to be a local optimum
 
 
 class OptimalControl:
@@ -50,14 +55,17 @@ class OptimalControl:
         following, costs, limits = stage.map(horizon)(z[:, :-1], context)
         rows = ca.vertcat(following - z[: ns + 1, 1:], limits)
         cost = (ca.sum2(costs) + final(z[:, -1], context, chosen)) / scales.step_cost
-        nlp = {"x": ca.vec(z), "p": ca.vertcat(context, chosen), "f": cost, "g": ca.vec(rows)}
+        pull, anchor = ca.MX.sym("pull"), ca.MX.sym("anchor", z.numel())
+        cost = (1 - pull) * cost + pull * 100 * ca.sumsqr(ca.vec(z) - anchor)
+        given = ca.vertcat(context, chosen, pull, anchor)
+        nlp = {"x": ca.vec(z), "p": given, "f": cost, "g": ca.vec(rows)}
         self._rows = rows.shape[0]
         self._solver = ipopt(
             nlp,
             tol=1e-7,
             constr_viol_tol=1e-8,
             acceptable_constr_viol_tol=1e-7,
-            max_iter=300,
+            max_iter=_ITERATIONS,
             mu_init=1e-3,
             mu_strategy="monotone",
             bound_push=1e-3,
@@ -72,19 +80,22 @@ class OptimalControl:
 
     def best(self, context: np.ndarray, guesses: Iterable[Plan]) -> Plan | None:
         """The cheapest solution from any of the guesses, which all begin at the same state."""
-        solved: dict[tuple[int, int | None], Plan] = {}
+        widths = _WIDTHS if self.smoothed.kinked else _WIDTHS[-1:]
+        solved = []
         for guess in guesses:
-            plan = self.solve(context, guess)
-            if plan.cost <= solved.get((plan.steps, plan.boundary), plan).cost:
-                solved[plan.steps, plan.boundary] = plan
-        if not solved:
+            solved.append(self.solve(context, guess, widths[0]))
+            if solved[-1].stalled:  # so would the others, and slowly
+                break
+        best = min(solved, key=lambda plan: plan.cost, default=None)
+        if best is None or best.cost == math.inf:
             return None
-        best = min(solved.values(), key=lambda plan: plan.cost)
         if best.boundary is not None:
-            best = self._best_final_time(context, best)
-        return best if best.cost < math.inf else None
+            best = self._best_final_time(context, best, widths[0])
+        for width in widths[1:]:
+            best = min(best, self.solve(context, best, width), key=lambda plan: plan.cost)
+        return best
 
-    def solve(self, context: np.ndarray, guess: Plan) -> Plan:
+    def solve(self, context: np.ndarray, guess: Plan, width: float) -> Plan:
         """The local optimum with the guess's ending. Its cost is infinite if IPOPT fails."""
         system, ns, steps = self.system, self.system.ns, guess.steps
         shares = (np.arange(len(guess.states)) < steps).astype(float)
@@ -103,28 +114,29 @@ class OptimalControl:
             lbg[steps - 1, ns + 1 + guess.boundary] = 0
 
         z, low, high = (((v - self.middle) / self.spread).ravel() for v in (z, low, high))
-        plan = guess._replace(cost=math.inf)
-        for width in _WIDTHS if self.smoothed.kinked else _WIDTHS[-1:]:
-            given = np.r_[self.smoothed.widened(context, width / 10, width), chosen]
-            result = self._solver(
-                x0=z, p=given, lbx=low, ubx=high, lbg=lbg.ravel(), ubg=ubg.ravel()
-            )
-            if not self._solver.stats()["success"]:
+        bounds = {"lbx": low, "ubx": high, "lbg": lbg.ravel(), "ubg": ubg.ravel()}
+        given = np.r_[self.smoothed.widened(context, width / 10, width), chosen]
+        for pull in _PULLS:
+            result = self._solver(x0=z, p=np.r_[given, pull, z], **bounds)
+            z, rows = (result[name].full().ravel() for name in "xg")
+            if self._solver.stats()["success"]:
+                z = z.reshape(len(shares), -1)
+                (running,), (final,) = self._exact(z.T, context, chosen)
+                point, cost = self.middle + self.spread * z, running[:steps].sum() + final[-1]
+                path = point[:, :ns], point[:-1, ns + 1 : -1]
+                return Plan(*path, steps, guess.boundary, float(cost), stalled=pull > 0)
+            circling = np.maximum(bounds["lbg"] - rows, rows - bounds["ubg"]).max() < _NEARLY
+            if not (circling and self._solver.stats()["iter_count"] == _ITERATIONS):
                 break
-            z = result["x"].full().reshape(len(shares), -1)
-            (running,), (final,) = self._exact(z.T, context, chosen)
-            point, z = self.middle + self.spread * z, z.ravel()
-            cost = float(running[:steps].sum() + final[-1])
-            plan = Plan(point[:, :ns], point[:-1, ns + 1 : -1], steps, guess.boundary, cost)
-        return plan
+        return guess._replace(cost=math.inf)
 
-    def _best_final_time(self, context: np.ndarray, first: Plan) -> Plan:
+    def _best_final_time(self, context: np.ndarray, first: Plan, width: float) -> Plan:
         """Walk the stopping step later, then earlier, while that helps. Or never stop at all."""
         best, horizon = first, len(first.commands)
         for direction in (1, -1):
             plan, misses = first, 0
             while misses < _PATIENCE and 1 <= plan.steps + direction <= horizon:
-                plan = self.solve(context, plan._replace(steps=plan.steps + direction))
+                plan = self.solve(context, plan._replace(steps=plan.steps + direction), width)
                 best, misses = (plan, 0) if plan.cost < best.cost else (best, misses + 1)
         return best
 

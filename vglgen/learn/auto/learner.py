@@ -75,8 +75,8 @@ class Learner:
                 limit=limit or math.inf,
                 slack=_SLACK,
             )
-            peaks = np.sort(outputs["peak"][0])
-            if (typical := _LIMIT * float(peaks[len(peaks) * 3 // 4])) < math.inf:
+            peaks = np.sort(outputs["peak"][outputs["peak"] > 0])
+            if len(peaks) and (typical := _LIMIT * float(peaks[len(peaks) * 3 // 4])) < math.inf:
                 limit += (typical - limit) * (0.1 if limit else 1)
             return outputs
 

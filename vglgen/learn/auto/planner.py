@@ -53,7 +53,7 @@ class Planner:
         self._revise = Kernel(_backwards(system, scales), threads=threads)
 
     def improve(self, episodes: Episodes, plans: Plans, iterations: int) -> Plans:
-        """Each lane keeps its own stride and damping, and accepts only steps that lower its cost."""
+        """Each lane keeps its own stride and damping, and takes only steps that lower its cost."""
         path, steps, costs = plans.path.copy(), plans.steps, plans.costs
         count, horizon = len(episodes), len(path)
         stride, damping = np.ones(count), np.full(count, 0.03)

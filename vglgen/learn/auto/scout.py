@@ -20,7 +20,7 @@ _LONGEST = 0.2  # of a push, as a share of the horizon
 
 
 class Scout:
-    """An opening pushes the controls to one side, and perhaps back, before the policy takes over."""
+    """An opening pushes the controls to one side, and perhaps back. Then the policy acts."""
 
     def __init__(self, session: Session, policy: Policy) -> None:
         self.session, scales, threads = session, session.scales, session.settings.threads

@@ -28,7 +28,7 @@ def check_stable(session: Session, candidate: Candidate) -> None:
         f"{s.name} = {v:.4g}" for s, v in zip(problem.parameters, worst.p, strict=True)
     )
     if not session.prior.regulated:
-        cause = "No linear feedback can hold it there: check that the controls reach every unstable motion."
+        cause = "No feedback can hold it there: check that the controls reach every unstable motion."
     elif worst.radius * math.sqrt(problem.discount) < 1:
         cause = (
             f"With discount={problem.discount:g}, slow drift costs too little: move it nearer to 1."

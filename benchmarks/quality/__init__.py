@@ -1,0 +1,1 @@
+"""How near the default method comes to the optimum."""

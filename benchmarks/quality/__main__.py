@@ -1,0 +1,81 @@
+"""Default training on each model and seed, with the compiled C measured against IPOPT.
+
+    python -m benchmarks.quality [MODEL ...] [--seeds 5] [--keep DIR]
+
+A model is a bundled one's name, or a file. `--keep` stores IPOPT's optima for the next run.
+"""
+
+import argparse
+import pickle
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import vglgen
+from benchmarks.quality.claims import CLAIMS
+from vglgen.assess.bench import Bench
+from vglgen.assess.gap import affordable_starts, measure_gap
+from vglgen.files import bundled
+from vglgen.policy.file import load
+from vglgen.simulate.starts import unseen_episodes
+
+# Where single starts differ widely, more of them are needed for a steady mean.
+STARTS = {"cartpole_swingup": 128, "pmsm": 256, "cstr": 64, "crazyflie": 12, "racecar": 4}
+WITHOUT_GAP = ("pendulum", "cartpole_duration", "mountain_car")
+
+
+def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> str:
+    name, gaps, seconds, claims, sizes = model.stem, [], [], [], set()
+    for seed in range(seeds):
+        trained = vglgen.train(model, out / name, seed=seed, threads=threads)
+        bench = Bench(load(trained.file))
+        seconds.append(trained.seconds)
+        sizes.add(trained.weights)
+        if name in CLAIMS:
+            claims.append(CLAIMS[name](bench, trained.file))
+        if name in WITHOUT_GAP:
+            continue
+        count = STARTS.get(name, affordable_starts(bench.system))
+        episodes = bench.system.nominal_episodes(unseen_episodes(bench.system, None, 0)[:count])
+        kept = keep / f"{name}.pickle"
+        if not kept.exists():
+            kept.write_bytes(pickle.dumps(bench.optima(episodes)))
+        gaps.append(measure_gap(bench, episodes, pickle.loads(kept.read_bytes())))
+    cells = [f"`{name}`", span(sizes, ".0f"), span(seconds, ".1f")]
+    if gaps:
+        lqr = gaps[0].lqr
+        cells += [span([gap.mean for gap in gaps], ".2%"), str(gaps[0].starts)]
+        cells += ["" if lqr is None else f"{lqr:.1%}" if lqr < 10 else "fails"]
+    else:
+        cells += [""] * 3
+    labels = claims[0] if claims else ()
+    cells.append("; ".join(f"{k} {span([c[k] for c in claims], '.5g')}" for k in labels))
+    return f"| {' | '.join(cells)} |"
+
+
+def span(values, form: str) -> str:
+    low, high = format(np.min(list(values)), form), format(np.max(list(values)), form)
+    return low if low == high else f"{low} to {high}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--keep", type=Path)
+    given = parser.parse_args()
+    folder = bundled("models")
+    models = [Path(m) if m.endswith(".py") else folder / f"{m}.py" for m in given.models]
+    print("| Model | Weights | Seconds | Gap | Starts | Clipped LQR's gap | Also |")
+    print("| --- " * 7 + "|")
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        keep = given.keep or Path(scratch)
+        keep.mkdir(exist_ok=True)
+        for model in models or sorted(folder.glob("*.py")):
+            print(row(model, given.seeds, Path(scratch), keep, given.threads), flush=True)
+
+
+main()

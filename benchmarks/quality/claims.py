@@ -117,28 +117,26 @@ def cstr(bench: Bench, file: Path) -> Figures:
 
 
 def racecar(bench: Bench, file: Path) -> Figures:
-    """Ten laps from each start. IPOPT drives one from where the first car is on its fifth."""
+    """Ten laps from each start. IPOPT drives a lap from the first car's state on its fifth."""
     run = longer(bench, 3000, 256)
     travelled = run.states[:, 0] - run.states[0, 0]
     assert (travelled[-1] > 10 * LAP).all()
     offsets = np.where(travelled <= 10 * LAP, abs(run.states[:, 1]), 0)
-    first = int((travelled[:, 0] > 4 * LAP).argmax())
-    states, commands = run.states[first : first + 301, :, 0], run.commands[first : first + 300, :, 0]
-    lap = _lap_time(states)
-    if not _best_lap:
-        system = System(replace(bench.system.problem, horizon=300))
-        solver = OptimalControl(system, bench.scales)
-        plan = solver.best(np.zeros(system.nc), [Plan(states, commands, 300)])
-        _best_lap.append(_lap_time(plan.states))
+    outside = np.flatnonzero(offsets.max(axis=0) > 0.12)
+
+    def plans(car: int, first: int, steps: int) -> tuple[Plan, Plan | None]:
+        system = System(replace(bench.system.problem, horizon=steps))
+        states, commands = run.states[first:, :, car], run.commands[first:, :, car]
+        own = Plan(states[: steps + 1], commands[:steps], steps)
+        return own, OptimalControl(system, bench.scales).best(np.zeros(system.nc), [own])
+
+    own, best = plans(0, int((travelled[:, 0] > 4 * LAP).argmax()), 300)
     return {
-        "% of starts with ten laps inside 0.12 m": 100 * (offsets.max(axis=0) <= 0.12).mean(),
-        "widest after the first second": offsets[50:].max(),
-        "lap in s": lap,
-        "IPOPT's": _best_lap[0],
+        "of 256 starts, ever outside the track": len(outside),
+        "of those, IPOPT can keep inside": sum(plans(car, 0, 50)[1] is not None for car in outside),
+        "widest in m after the first second": offsets[50:].max(),
+        "lap time over IPOPT's": _lap_time(own.states) / _lap_time(best.states),
     }
-
-
-_best_lap: list[float] = []
 
 
 def _lap_time(states: np.ndarray) -> float:

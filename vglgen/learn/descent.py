@@ -24,8 +24,12 @@ def descend(
     optimiser: Optimiser,
     iterations: int,
     batch: int,
+    retreat: Callable[[Candidate, Candidate], bool] = lambda latest, best: False,
 ) -> Candidate:
-    """Make exactly `iterations` updates, and return the best weights that were judged."""
+    """Make exactly `iterations` updates, and return the best weights that were judged.
+
+    `retreat` says whether a judgement is so far off that the descent goes back to the best.
+    """
     # Judging takes at most about a tenth of the time.
     interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
     fixed = needs_same_episodes(optimiser)
@@ -41,6 +45,7 @@ def descend(
         weights = weights + optimiser.step(finite_sum(outputs["gradients"]), i / iterations)
         if (i + 1) % interval == 0 or i + 1 == iterations:
             best = min(best, judge(weights), key=lambda candidate: candidate.merit)
+            weights = best.weights if retreat(judge.latest, best) else weights
         session.report(stage, (i + 1) / iterations)
     return best
 

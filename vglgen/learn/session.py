@@ -78,6 +78,8 @@ class Session:
 class Judge:
     """Scores one policy's weights on the held-out starts. The session keeps the best of all."""
 
+    latest: Candidate
+
     def __init__(self, session: Session, policy: Policy) -> None:
         self.session = session
         self.policy = freeze(policy, session.system)
@@ -91,7 +93,7 @@ class Judge:
         charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
         merit = (float((~kept).sum()), float(charged.mean()) if kept.any() else math.inf)
         session.penalty.adapt(outcome.violations)
-        candidate = Candidate(self.policy, weights, outcome, merit)
+        self.latest = candidate = Candidate(self.policy, weights, outcome, merit)
         if session.best is None or merit < session.best.merit:
             session.best = candidate
         session.curve.append((session.steps, outcome.cost))

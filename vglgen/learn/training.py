@@ -39,10 +39,10 @@ def train_controller(
     # The held-out starts chose the weights, so the reported cost comes from others.
     episodes = system.scoring_episodes(np.random.default_rng(2**63))
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
-    lost = int(np.isinf(outcome.costs).sum())
+    lost = int((np.isinf(outcome.costs) | _ran_away(session, outcome)).sum())
     if lost and not session.interrupted:
         raise CheckFailed(
-            f"Training diverged: {lost} of {len(episodes)} test episodes overflow or turn to NaN. "
+            f"Training diverged: {lost} of {len(episodes)} test episodes run away or turn to NaN. "
             "Check that the controls can hold the plant from every start, narrow the start ranges, "
             "or end runaway episodes with model.stop_when."
         )
@@ -62,6 +62,14 @@ def train_controller(
     if session.interrupted:
         raise Stopped(controller)
     return controller
+
+
+def _ran_away(session: Session, outcome: Outcome) -> np.ndarray:
+    """Still finite, but ten thousand times beyond a state's usual size."""
+    low, high = (end[:, None] for end in session.scales.fence)
+    return ((outcome.low < low) | (outcome.high > high)).any(axis=0) & (
+        not session.settings.iterations
+    )
 
 
 def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:

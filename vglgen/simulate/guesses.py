@@ -19,26 +19,27 @@ def guesses(
     episodes: Episodes,
     fresh: Callable[[int], Drive],
 ) -> list[list[Plan]]:
-    """For each episode: the controller's own run, its runs after an opening push either way, and
-    a straight line to the resting point. `fresh` resets the controller for that many episodes."""
-    system = plant.system
-    pushes = scales.command_middle + np.outer([1, -1], scales.command_spread)
-    runs = [plant.run(episodes, fresh(len(episodes)))]
-    runs += [
-        plant.run(episodes, _pushed(fresh(len(episodes)), push, system.problem.horizon // 12))
-        for push in pushes
-    ]
+    """For each episode: the controller's own run, its best run after an opening push to either
+    side, and a straight line to the resting point. `fresh` resets it for that many episodes."""
+    system, count, horizon = plant.system, len(episodes), plant.system.problem.horizon
+    openings = [(max(horizon // parts, 1), back) for parts in (48, 24, 12, 6) for back in (0, 1)]
+    groups = [[plant.run(episodes, fresh(count))]]
+    for side in (scales.command_spread, -scales.command_spread):
+        pushes = scales.command_middle + side, scales.command_middle - side
+        scripts = [[pushes[0]] * steps + [pushes[1]] * steps * back for steps, back in openings]
+        groups.append([plant.run(episodes, _opened(fresh(count), each)) for each in scripts])
     s, _, context, _ = system.symbols()
     boundaries = Batched([s, context], [system.boundaries(s, context) / scales.boundaries])
-    found = [
-        [_plan(run, i, boundaries, episodes, system.problem.horizon) for run in runs]
-        for i in range(len(episodes))
-    ]
+    found = []
+    for i in range(count):
+        best = [
+            min(runs, key=lambda run: np.nan_to_num(run.costs[i], nan=np.inf)) for runs in groups
+        ]
+        found.append([_plan(run, i, boundaries, episodes, horizon) for run in best])
     if prior and prior.regulated:
         p = context[: system.np, 0]
         rest = Batched([s, context], [prior.error(s, p), prior.command(p)])
         errors, commands = rest(episodes.start, episodes.context)
-        horizon = system.problem.horizon
         shares = np.minimum(np.arange(horizon + 1) / (horizon / 3), 1)[:, None]
         for i, plans in enumerate(found):
             line = episodes.start[:, i] - shares * errors[:, i]
@@ -46,18 +47,14 @@ def guesses(
     return [[plan for plan in plans if np.isfinite(plan.states).all()] for plans in found]
 
 
-def _pushed(drive: Drive, push: np.ndarray, steps: int) -> Drive:
-    remaining = iter(range(max(steps, 1)))
+def _opened(drive: Drive, script: list[np.ndarray]) -> Drive:
+    remaining = iter(script)
 
-    def pushed(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
-        command = drive(seen, p)
-        return (
-            command
-            if next(remaining, None) is None
-            else np.broadcast_to(push[:, None], command.shape)
-        )
+    def opened(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
+        command, push = drive(seen, p), next(remaining, None)
+        return command if push is None else np.broadcast_to(push[:, None], command.shape)
 
-    return pushed
+    return opened
 
 
 def _plan(run: Trajectories, i: int, boundaries: Batched, episodes: Episodes, horizon: int) -> Plan:

@@ -12,7 +12,7 @@ from vglgen.learn.auto import verdict
 from vglgen.learn.auto.forms import forms, rescale, settles, starting_learner
 from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import BATCH, Learner, Stage, gain, operations
-from vglgen.learn.auto.scout import Scout
+from vglgen.learn.auto.scout import Scout, regret
 from vglgen.learn.session import Candidate, Judge, Session
 from vglgen.policy.curved import CurvedPolicy
 
@@ -22,7 +22,7 @@ _NEARLY_LINEAR = 0.03  # if a network saves less over a prior that settles, no o
 _EXACT_REST = 0.02  # the head start of a form that keeps the resting point exact
 _CLIFF = 0.01
 _SHORT_SIGHT = 8.0
-_STAGE_WORK, _ALL_WORK = 6e10, 9e11  # in operations of the forward pass
+_STAGE_WORK, _ALL_WORK = 6e10, 8e11  # in operations of the forward pass
 
 Finalist = tuple[CurvedPolicy, Candidate]
 
@@ -61,25 +61,22 @@ class _Search:
 
     def run(self) -> None:
         session = self.session
-        entrants = (
-            [starting_learner(session, self.sizes[0])] if session.settings.init else self._race()
-        )
-        if rescale(session, min((e.best for e in entrants), key=lambda c: c.merit).outcome):
+        if session.settings.init:
+            entrants = [starting_learner(session, self.sizes[0])]
+        else:
             entrants = self._race()
+            if rescale(session, min(entrants, key=self._handicapped).best.outcome):
+                entrants = self._race()
         learner = min(entrants, key=self._handicapped)
-        learner = self._grow(learner)
-
-        scout = Scout(session, learner.policy)
-        episodes = session.system.nominal_episodes(session.sample(len(session.held_out) // 8 + 8))
-        episodes.context[session.system.penalty] = learner.penalty.context[:, None]
-        if scout.regret(episodes, learner.best.weights) > _CLIFF:
-            # A prior that holds everywhere would fight every lesson.
-            fresh = [
-                e for e in entrants if e.policy.local and e.policy.prior and e.policy.prior.exact
-            ]
-            self._choose_basins(fresh[0] if fresh and not learner.policy.local else learner)
-        elif np.ptp(scout.tries(episodes, learner.best.weights)[0], axis=0).max() == 0:
-            raise verdict.no_gradient()
+        self._converge(learner, 1500)
+        # Where the gradient strays, a cliff is likely, and growing first would be wasted.
+        if not (learner.strayed and self._has_cliffs(learner)):
+            learner = self._grow(learner)
+            if not self._has_cliffs(learner):
+                return
+        # A prior that holds everywhere would fight every lesson.
+        local = [entrant for entrant in entrants if entrant.policy.local]
+        self._choose_basins(local[0] if local and not learner.policy.local else learner)
 
     def choice(self) -> Finalist:
         """The smallest stable controller that no other beats by a worthwhile margin."""
@@ -108,41 +105,45 @@ class _Search:
         return lost, cost - _EXACT_REST * abs(cost) * bool(prior and prior.exact and prior.attracts)
 
     def _grow(self, learner: Learner) -> Learner:
-        """Train on, then widen, for as long as either pays."""
-        self._converge(learner, 1500, repeats=1)
-        for hidden in self.sizes[1:]:
+        """Widen, then train ever longer, for as long as that pays."""
+        for hidden in self._wider(learner):
             learner = learner.widened(hidden)
-            if self._converge(learner, 1500, repeats=1) < _WORTHWHILE:
+            if self._converge(learner, 1500) < _WORTHWHILE:
                 return learner
-        self._converge(learner, 3000, repeats=4)
+        self._converge(learner, 3000, repeats=3)
         return learner
 
+    def _wider(self, learner: Learner) -> list[tuple[int, ...]]:
+        now = learner.policy.hidden
+        return [new for new in self.sizes if len(new) == len(now) and min(new) > max(now)]
+
     def _converge(
-        self, learner: Learner, iterations: int, repeats: int, rate: float = 0.01
+        self, learner: Learner, iterations: int, repeats: int = 1, rate: float = 0.01
     ) -> float:
-        """Ever longer stages until one saves little. Returns what they saved in all."""
+        """Stages of doubling length, until one saves little. Returns what they saved in all."""
         start, name = learner.best, f"{','.join(map(str, learner.policy.hidden))} units"
         for i in range(repeats):
             saved = self._train(learner, name, Stage(iterations << i, rate))
-            if saved <= 0 and self._strayed(learner):
+            if learner.strayed:
                 # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
-                saved = self._train(
-                    learner, name, Stage(iterations // 2, rate / 4, lasting=_SHORT_SIGHT / 2)
-                )
-            if saved < 2 * _WORTHWHILE or self._work > _ALL_WORK:
+                self._train(learner, name, Stage(750, rate / 4, lasting=_SHORT_SIGHT / 2))
+                learner.strayed = True
+            if saved < 2 * _WORTHWHILE or 2 * self._work > _ALL_WORK:
                 break
         return gain(start, learner.best)
 
-    def _strayed(self, learner: Learner) -> bool:
-        best = learner.best.outcome.cost
-        return not self.session.curve[-1][1] < best + 0.01 * abs(best)
+    def _has_cliffs(self, learner: Learner) -> bool:
+        episodes = learner.nominal_sample(len(self.session.held_out) // 8 + 8)
+        costs = Scout(self.session, learner.policy).tries(episodes, learner.best.weights)[0]
+        verdict.check_matters(costs)
+        return regret(costs) > _CLIFF
 
     def _choose_basins(self, learner: Learner) -> None:
         before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)
-        if learner.policy.hidden != self.sizes[-1]:
-            learner = learner.widened(self.sizes[-1])
-        imitate(learner, Scout(self.session, learner.policy))
-        self._converge(learner, 1000, repeats=4, rate=0.002)
+        for hidden in self._wider(learner)[-1:]:
+            learner = learner.widened(hidden)
+        imitate(learner)
+        self._converge(learner, 1000, repeats=3, rate=0.002)
         if gain(before, learner.best) > _WORTHWHILE:
             self.notes.append("basins chosen by a global stage")
 

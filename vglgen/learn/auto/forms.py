@@ -10,11 +10,11 @@ from vglgen.errors import InputError
 from vglgen.learn.auto.learner import Learner
 from vglgen.learn.session import Session
 from vglgen.learn.warm_start import starting_weights
-from vglgen.policy.base import freeze
+from vglgen.policy.base import freeze, thaw
 from vglgen.policy.curved import CurvedPolicy
 from vglgen.policy.file import load
 from vglgen.simulate.reference import ReferencePlant, regulator_drive
-from vglgen.simulate.rollout import Outcome
+from vglgen.simulate.rollout import Outcome, Simulator
 
 
 def forms(session: Session, hidden: tuple[int, ...]) -> list[CurvedPolicy]:
@@ -52,7 +52,11 @@ def starting_learner(session: Session, hidden: tuple[int, ...]) -> Learner:
     """Without a race: the form of `--init`'s controller, or else the likeliest to win."""
     settings, prior = session.settings, session.prior
     if settings.init is not None:
-        earlier = load(settings.init).policy
+        controller = load(settings.init)
+        earlier = controller.policy
+        if earlier.inputs == (("seen", session.system.ns), ("p", session.system.np)):
+            simulate = Simulator(session.system, thaw(earlier), settings.threads)
+            rescale(session, simulate(session.held_out, controller.weights))
         widths = tuple(node.data.outputs for node in earlier.nodes if node.op == "dense")[:-1]
         *others, last = forms(session, settings.hidden or widths or hidden)
         if others and not widths:

@@ -4,12 +4,14 @@ A value function with cliffs (swing left or right, once or twice) traps a gradie
 Here costs are compared instead. Each round's guesses come from the last round's policy.
 """
 
+from dataclasses import replace
+
 import casadi as ca
 import numpy as np
 
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
-from vglgen.learn.auto.learner import Learner, gain
+from vglgen.learn.auto.learner import Learner, Stage, gain
 from vglgen.learn.auto.planner import Planner, Plans, affordable
 from vglgen.learn.auto.scout import Scout
 from vglgen.learn.auto.soap import Soap
@@ -18,37 +20,48 @@ from vglgen.learn.session import Session
 from vglgen.model.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
-_MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 2, 3e-3
+_MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 3, 3e-3
 _REMEMBERED = 4  # rounds
 _POLISH, _PER_PLAN, _UPDATES = 25, 48, 5000
+_VISITED = 0.3
+_SETTLE = Stage(256, 0.001, lasting=4.0)
 _BATCH = (32, 32)  # steps and rows
 _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and memory
 
 
-def imitate(learner: Learner, scout: Scout) -> None:
+def imitate(learner: Learner) -> None:
     """Leave the learner with the best weights of any round."""
     session, system = learner.session, learner.session.system
     planner = Planner(session) if affordable(system) else None
-    student = Student(session, learner.policy)
+    scout, student = Scout(session, learner.policy), Student(session, learner.policy)
     count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
-    weights, lessons, latest, idle = learner.best.weights, [], None, 0
-    for i in range(_MOST_ROUNDS):
-        session.report("global stage", i / _MOST_ROUNDS)
-        episodes = system.nominal_episodes(session.sample(count))
-        episodes.context[system.penalty] = learner.penalty.context[:, None]
+    weights, lessons, best, idle = learner.best.weights, [], None, 0
+    for _ in range(_MOST_ROUNDS):
+        episodes = _visited(session, scout, learner.nominal_sample(count), weights)
         plans = scout.best_plans(episodes, weights)
         plans = planner.improve(episodes, plans, _POLISH) if planner else plans
         if not np.isfinite(plans.costs).any():
-            return
+            break
         lessons.append(_lessons(session, episodes, plans))
-        weights = student.fit(weights, np.vstack(lessons[-_REMEMBERED:]))
-        fitted = learner.judge(weights)
-        idle = 0 if latest is None or gain(latest, fitted) > _PROGRESS else idle + 1
-        latest = min(latest or fitted, fitted, key=lambda candidate: candidate.merit)
+        learner.best = learner.judge(student.fit(weights, np.vstack(lessons[-_REMEMBERED:])))
+        # A fit's small errors compound along an episode, which a little descent puts right.
+        learner.train("global stage", _SETTLE)
+        idle = 0 if best is None or gain(best, learner.best) > _PROGRESS else idle + 1
+        best = min(best or learner.best, learner.best, key=lambda candidate: candidate.merit)
+        weights = learner.best.weights
         if idle == _PATIENCE:
             break
-    # Even if it is no better yet, since the gradient now starts in other basins.
-    learner.best = latest or learner.best
+    # Even if it is no better than before, since the gradient now starts in other basins.
+    learner.best = best or learner.best
+
+
+def _visited(session: Session, scout: Scout, episodes: Episodes, weights: np.ndarray) -> Episodes:
+    """Move some starts along the policy's own path, so that it learns to mend its mistakes."""
+    own, count = scout.follow(episodes, weights), len(episodes)
+    moved = session.rng.random(count) < (0 if session.system.problem.timed else _VISITED)
+    times = (moved * own.steps / 4 * session.rng.random(count) ** 2).astype(int)
+    starts = own.path[times, : session.system.ns, np.arange(count)].T
+    return replace(episodes, start=starts.astype(float))
 
 
 def _lessons(session: Session, episodes: Episodes, plans: Plans) -> np.ndarray:

@@ -24,6 +24,7 @@ from vglgen.simulate.rollout import run
 BATCH = 64
 _LIMIT = 5.0  # on a costate, in upper quartiles of the episodes' largest
 _SLACK = 0.6
+_ASTRAY, _RETREAT = 0.02, 0.2  # shares by which the cost has risen above its best
 
 
 class Stage(NamedTuple):
@@ -57,6 +58,7 @@ class Learner:
         self._kernel = Kernel(value_gradient(policy), threads=session.settings.threads)
         fresh = policy.network.initial_weights(session.rng)
         self.best = self.judge(fresh if weights is None else weights)
+        self.strayed = False  # whether the last stage went far above its best
 
     def train(self, name: str, stage: Stage) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
@@ -80,13 +82,26 @@ class Learner:
                 limit += (typical - limit) * (0.1 if limit else 1)
             return outputs
 
-        session.penalty, before = self.penalty, self.best
-        named = settings.optimiser and optimiser_named(settings.optimiser, layers)
-        optimiser, batch = named or Soap(layers, stage.rate), settings.batch or BATCH
-        self.best = descend(
-            session, name, sweep, self.judge, before.weights, optimiser, stage.iterations, batch
-        )
+        def retreat(latest: Candidate, best: Candidate) -> bool:
+            if stage.fading or gain(latest, best) < _RETREAT:
+                return False
+            soap.rate, self.strayed = soap.rate / 2, True
+            return True
+
+        session.penalty, before, self.strayed = self.penalty, self.best, False
+        soap, batch = Soap(layers, stage.rate), settings.batch or BATCH
+        optimiser = optimiser_named(settings.optimiser, layers) if settings.optimiser else soap
+        given = before.weights, optimiser, stage.iterations, batch, retreat
+        self.best = descend(session, name, sweep, self.judge, *given)
+        self.strayed |= gain(self.judge.latest, self.best) > _ASTRAY
         return gain(before, self.best)
+
+    def nominal_sample(self, count: int) -> Episodes:
+        """Episodes to plan in: with nothing hidden, which a plan could otherwise exploit."""
+        system = self.session.system
+        episodes = system.nominal_episodes(self.session.sample(count))
+        episodes.context[system.penalty] = self.penalty.context[:, None]
+        return episodes
 
     def widened(self, hidden: tuple[int, ...]) -> "Learner":
         """The same controller in a wider network, whose new units are not yet listened to."""

@@ -57,15 +57,19 @@ class Scout:
         costs = np.where(out["lost"] > 0, np.inf, out["cost"]).reshape(_OPENINGS, count)
         return costs, openings[:, costs.argmin(axis=0) * count + np.arange(count)]
 
-    def best_plans(self, episodes: Episodes, weights: np.ndarray) -> Plans:
-        openings = self.tries(episodes, weights)[1]
+    def follow(
+        self, episodes: Episodes, weights: np.ndarray, openings: np.ndarray | float = 0.0
+    ) -> Plans:
         return Plans.of(run(self._record(), episodes, weights, opening=openings))
 
-    def regret(self, episodes: Episodes, weights: np.ndarray) -> float:
-        """The share of the cost that better openings would save."""
-        costs = self.tries(episodes, weights)[0]
-        own, best = costs[0], costs.min(axis=0)
-        if (np.isinf(own) & np.isfinite(best)).mean() > 0.01:
-            return np.inf
-        own, best = own[np.isfinite(own)], best[np.isfinite(own)]
-        return float((own - best).sum() / (max(abs(own).sum(), abs(best).sum()) or 1.0))
+    def best_plans(self, episodes: Episodes, weights: np.ndarray) -> Plans:
+        return self.follow(episodes, weights, self.tries(episodes, weights)[1])
+
+
+def regret(costs: np.ndarray) -> float:
+    """The share of the cost that the best openings would save, given the costs of `tries`."""
+    own, best = costs[0], costs.min(axis=0)
+    if (np.isinf(own) & np.isfinite(best)).mean() > 0.01:
+        return np.inf
+    own, best = own[np.isfinite(own)], best[np.isfinite(own)]
+    return float((own - best).sum() / (max(abs(own).sum(), abs(best).sum()) or 1.0))

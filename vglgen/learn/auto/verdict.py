@@ -28,7 +28,9 @@ def check_stable(session: Session, candidate: Candidate) -> None:
         f"{s.name} = {v:.4g}" for s, v in zip(problem.parameters, worst.p, strict=True)
     )
     if not session.prior.regulated:
-        cause = "No feedback can hold it there: check that the controls reach every unstable motion."
+        cause = (
+            "No feedback can hold it there: check that the controls reach every unstable motion."
+        )
     elif worst.radius * math.sqrt(problem.discount) < 1:
         cause = (
             f"With discount={problem.discount:g}, slow drift costs too little: move it nearer to 1."
@@ -64,9 +66,11 @@ def check_beats_lqr(session: Session, candidate: Candidate) -> None:
         )
 
 
-def no_gradient() -> CheckFailed:
-    return CheckFailed(
-        "No change of the commands that was tried made any difference to the cost, so it gives no "
-        "gradient to follow. Use --method ppo or --method sac, which explore, or add a cost that "
-        "grows with the distance from the goal."
-    )
+def check_matters(costs: np.ndarray) -> None:
+    """`costs` holds the results of very different commands (rows) from each start."""
+    if np.isfinite(costs).all() and (costs == costs[0]).all():
+        raise CheckFailed(
+            "No command that was tried made any difference to the cost, so it gives no gradient "
+            "to follow. Use --method sac, which explores, or add a cost that grows with the "
+            "distance from the goal."
+        )

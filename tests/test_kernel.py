@@ -1,5 +1,6 @@
 """Long blocks cut into parts, and the threads that share a kernel's work."""
 
+import math
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from test_gradients import setting
 
-from vglgen.compiler import lowering, parts
+from vglgen.compiler import jacobian, lowering, parts
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.numbers import FORMATS
 from vglgen.compiler.scan import Scan
@@ -27,6 +28,16 @@ def test_parts_and_a_short_tape_change_no_result(monkeypatch, part, taped):
     cut = run(Kernel(scan, "double"), episodes, weights)
     for name, expected in whole.items():
         np.testing.assert_allclose(cut[name], expected, rtol=1e-9, atol=1e-11)
+
+
+def test_jacobian_products_give_what_its_entries_do(monkeypatch):
+    system, _, policy, weights, episodes = setting("sigmoidal")
+    results = []
+    for most in (math.inf, 0):
+        monkeypatch.setattr(jacobian, "_MOST_FOR_ENTRIES", most)
+        kernel = Kernel(vgl_omega(system, policy), "double")
+        results.append(run(kernel, episodes, weights)["gradients"])
+    np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-11)
 
 
 def test_no_function_grows_with_the_model():

@@ -12,7 +12,7 @@ from functools import cache
 
 import casadi as ca
 
-from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Formula, Graph
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Formula, Graph, Node
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.symbolic import to_formula
 
@@ -113,11 +113,22 @@ class _Sweep:
             singular = op in OPERATIONS and OPERATIONS[op].singular and not by_constant
             # A network's inputs are the caller's to keep finite.
             inherits = op not in ARRAY_OPERATIONS and any(doubtful[a] for a in args)
+            inherits = inherits and not (op == "select" and self._guards(args))
             doubtful.append(singular or inherits)
         if not doubtful[index]:
             return index
         is_finite = graph.add("lt", graph.add("fabs", index), graph.const(math.inf))
         return graph.add("select", is_finite, index, self.zero)
+
+    def _guards(self, args: tuple[int, ...]) -> bool:
+        """Whether a `select` is one that `_finite` made in an earlier sweep."""
+        graph, (test, value, otherwise) = self.graph, args
+        op, compared, _ = graph.nodes[test]
+        return (
+            (op, otherwise) == ("lt", self.zero)
+            and graph.nodes[compared[0]] == Node("fabs", (value,))
+            and graph.value(compared[1]) == math.inf
+        )
 
     def _visit_array(self, index: int) -> None:
         graph = self.graph

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from vglgen.compiler.jacobian import Jacobian, multiplied_jacobian
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
@@ -35,7 +36,7 @@ class Choice(NamedTuple):
     """A greedy command, with the factors of `Ω = B H⁻¹ Bᵀ`."""
 
     wanted: ca.SX
-    effect: ca.SX  # B
+    effect: ca.SX | Jacobian  # B
     compliance: ca.SX  # the matrix H⁻¹ at the command, which is -∂u/∂Qu
 
 
@@ -81,8 +82,9 @@ class GreedyLaw:
         # A node of its own lets the model be differentiated with respect to this constant.
         middle = trace.label("middle", column(self.middle))
         following, cost = system.advance(seen, middle, *system.nominal(p), windup=True)
-        effect, own_slope = trace.jacobian(following, middle), trace.gradient(cost, middle)
-        slope = own_slope + system.problem.discount * effect.T @ gradient
+        effect = multiplied_jacobian(trace, following, middle)
+        own_slope = trace.gradient(cost, middle)
+        slope = own_slope + system.problem.discount * (effect.T @ gradient)
         compliance = ca.diag(column(1 / self.curvature))
         if self.whole:
             compliance = ca.inv(trace.jacobian(own_slope, middle))

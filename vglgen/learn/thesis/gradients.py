@@ -41,7 +41,7 @@ def vgl_omega(system: System, policy: Greedy, fence: Fence = None) -> Scan:
     costate = scan.carry(scan.gradient(rollout.terminal_cost, rollout.state), backward=True)
     outputs, seeds = column(rollout.following, rollout.cost), column(costate, 1)
     q_u = scan.gradient(outputs, rollout.wanted, seeds)
-    error = -system.problem.discount * choice.effect @ (choice.compliance @ q_u)
+    error = -system.problem.discount * (choice.effect @ (choice.compliance @ q_u))
     outputs, seeds = column(outputs, critic), column(seeds, error)
     scan.advance(costate, scan.gradient(outputs, rollout.state, seeds, policy.network.layers))
     return scan

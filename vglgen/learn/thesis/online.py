@@ -43,7 +43,7 @@ class Online:
         omega = ca.SX(self.size, self.size)
         if rule.omega:
             _, effect, compliance = greedy_choice(targets)
-            omega[: system.ns, : system.ns] = effect @ compliance @ effect.T
+            omega[: system.ns, : system.ns] = effect @ (effect @ compliance.T).T
 
         teach_actor(targets)
         scan.record("error", targets.counted(target - estimate))

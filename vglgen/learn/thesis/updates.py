@@ -87,7 +87,7 @@ def _shifted_lessons(targets: Targets) -> list[Lesson]:
     clipped = 0 * error
     if choice is not None and targets.system.problem.strict_stops:
         q_u = targets.slope(targets.rollout.wanted, gradients.blend)
-        clipped = discount * choice.effect @ (choice.compliance @ q_u)
+        clipped = discount * (choice.effect @ (choice.compliance @ q_u))
     return [(gradients.estimate, ca.if_else(targets.going, error, clipped))]
 
 

@@ -13,7 +13,11 @@ from vglgen.compiler import jacobian, lowering, parts
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.numbers import FORMATS
 from vglgen.compiler.scan import Scan
+from vglgen.compiler.symbolic import column, operation_count, to_formula, to_function
 from vglgen.learn.thesis.gradients import vgl_omega
+from vglgen.model import problem
+from vglgen.model.loading import load_problem
+from vglgen.model.system import System
 from vglgen.simulate.rollout import run
 
 
@@ -38,6 +42,24 @@ def test_jacobian_products_give_what_its_entries_do(monkeypatch):
         kernel = Kernel(vgl_omega(system, policy), "double")
         results.append(run(kernel, episodes, weights)["gradients"])
     np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-11)
+
+
+def test_large_dynamics_stay_a_call_and_mean_the_same(monkeypatch, models):
+    found = []
+    for most in (math.inf, 0):
+        monkeypatch.setattr(problem, "_LARGEST_INLINED", most)
+        system = System(load_problem(models / "racecar.py"))
+        symbols = s, u, context, noise = system.symbols()
+        step = column(*system.advance(*symbols))
+        slopes = column(ca.jacobian(step, column(s, u)))
+        formula = to_formula(dict(zip("abcd", symbols, strict=True)), {"y": column(step, slopes)})
+        given = system.sample(np.random.default_rng(0), 1).start + 0.01, [1, 0.5], 0, 0
+        direct = ca.Function("direct", symbols, [column(step, slopes)])
+        found.append((direct(*given).full(), ca.n_nodes(step), operation_count(step)))
+        np.testing.assert_allclose(to_function(formula)(*given), found[0][0], atol=1e-12)
+    (inlined, size, _), (called, called_size, counted) = found
+    np.testing.assert_allclose(called, inlined, atol=1e-12)
+    assert called_size < size <= counted
 
 
 def test_no_function_grows_with_the_model():

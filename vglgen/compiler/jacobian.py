@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import casadi as ca
 
+from vglgen.compiler.symbolic import operation_count
 from vglgen.compiler.trace import Trace
 
 _MOST_FOR_ENTRIES = 2000  # rows times operations
@@ -33,6 +34,6 @@ class Jacobian:
 
 def multiplied_jacobian(trace: Trace, outputs: ca.SX, wrt: ca.SX) -> ca.SX | Jacobian:
     """A small one is written out, since its constant entries then fold away."""
-    if outputs.numel() * ca.n_nodes(outputs) <= _MOST_FOR_ENTRIES:
+    if outputs.numel() * operation_count(outputs) <= _MOST_FOR_ENTRIES:
         return trace.jacobian(outputs, wrt)
     return Jacobian(trace, trace.symbols(trace.nodes(outputs)), wrt)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import casadi as ca
 import numpy as np
@@ -50,30 +51,50 @@ def _gathered_table(function: ca.Function) -> tuple[float, ...]:
     return tuple(function.map(size)(np.arange(size)).nonzeros())
 
 
+def _call(graph: Graph, function: ca.Function, args: list[int]) -> list[int]:
+    if not function.is_a("SXFunction"):
+        return [graph.add("gather", args[0], data=_gathered_table(function))]
+    ends = np.cumsum([0, *map(function.nnz_in, range(function.n_in()))]).tolist()
+    return _instructions(graph, function, [args[a:b] for a, b in pairwise(ends)])
+
+
 def read(graph: Graph, symbols: ca.SX, nodes: Sequence[int], expression: ca.SX) -> list[int]:
     """Add an expression to the graph, where `symbols` stand for `nodes`."""
-    function = ca.Function("read", [symbols], [expression])
+    return _instructions(graph, ca.Function("read", [symbols], [expression]), [nodes])
+
+
+def _instructions(graph: Graph, function: ca.Function, inputs: list[Sequence[int]]) -> list[int]:
+    """The nodes of a function's outputs, one after another."""
     calls: list[ca.SX] = []
     work: dict[int, int] = {}
-    result = [0] * expression.numel()
+    results = [[0] * function.nnz_out(i) for i in range(function.n_out())]
     for k in range(function.n_instructions()):
         code = function.instruction_id(k)
         args, target = function.instruction_input(k), function.instruction_output(k)
         if code == ca.OP_OUTPUT:
-            result[target[1]] = work[args[0]]
+            results[target[0]][target[1]] = work[args[0]]
         elif code == ca.OP_INPUT:
-            work[target[0]] = nodes[args[1]]
+            work[target[0]] = inputs[args[0]][args[1]]
         elif code == ca.OP_CONST:
             work[target[0]] = graph.const(function.instruction_constant(k))
         elif code == ca.OP_CALL:
             calls = calls or function.instructions_sx().nonzeros()
-            table = _gathered_table(calls[k].which_function())
-            work[target[0]] = graph.add("gather", work[args[0]], data=table)
+            called = _call(graph, calls[k].which_function(), [work[a] for a in args])
+            work.update(zip(target, called, strict=True))
         elif code in _SPELLED_OUT:
             work[target[0]] = _SPELLED_OUT[code](graph, *(work[a] for a in args))
         else:
             work[target[0]] = graph.add(_NAMES[code], *(work[a] for a in args))
-    return result
+    return [node for result in results for node in result]
+
+
+def operation_count(expression: ca.SX) -> int:
+    """As `casadi.n_nodes`, but with the operations inside calls."""
+    function = ca.Function("counted", ca.symvar(expression), [expression])
+    steps = function.instructions_sx().nonzeros()
+    called = [step.which_function() for step in steps if step.is_call()]
+    inside = sum(f.n_instructions() for f in called if f.is_a("SXFunction"))
+    return int(ca.n_nodes(expression) + inside)
 
 
 def to_formula(inputs: Mapping[str, ca.SX], outputs: Mapping[str, ca.SX]) -> Formula:
@@ -131,9 +152,16 @@ def _dense(layer: Dense, weights: np.ndarray | ca.SX, x: ca.SX) -> ca.SX:
     return transpose.T @ x + (weights[layer.bias_offset : layer.end] if layer.bias else 0)
 
 
-def to_function(formula: Formula, weights: np.ndarray | None = None) -> ca.Function:
-    """A formula as a CasADi function, which evaluates it in float64."""
+def to_function(
+    formula: Formula, weights: np.ndarray | None = None, inlined: bool = True
+) -> ca.Function:
+    """A formula as a CasADi function, which evaluates it in float64.
+
+    One that is not `inlined` stays a call in expressions, and so do its derivatives. A Jacobian is
+    then a call per column, where it would have been a copy of the formula per column.
+    """
     inputs = {name: ca.SX.sym(name, size) for name, size in formula.inputs}
     values = to_expressions(formula, inputs, weights)
     outputs = {name: column(*(values[i] for i in nodes)) for name, nodes in formula.outputs}
-    return ca.Function("formula", inputs | outputs, list(inputs), list(outputs))
+    options = {} if inlined else {"never_inline": True, "der_options": {"never_inline": True}}
+    return ca.Function("formula", inputs | outputs, list(inputs), list(outputs), options)

@@ -16,6 +16,7 @@ Fallback = Literal["hold", "rest"] | tuple[float, ...]
 
 # Every formula takes these inputs.
 INPUTS = ("x", "u", "p", "uncertain", "noise", "clock", "previous", "integral")
+_LARGEST_INLINED = 1500  # operations
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,10 @@ class Problem:
 
     @cached_property
     def _functions(self) -> dict[str, ca.Function]:
-        return {name: to_function(formula) for name, formula in self.formulas.items()}
+        return {
+            name: to_function(f, inlined=name != "dynamics" or len(f.nodes) <= _LARGEST_INLINED)
+            for name, f in self.formulas.items()
+        }
 
 
 def ranges(signals: tuple[Signal, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -5,12 +5,11 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import casadi as ca
 import numpy as np
 
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
-from vglgen.compiler.symbolic import column
+from vglgen.compiler.symbolic import column, operation_count
 from vglgen.learn.auto.soap import Soap
 from vglgen.learn.auto.sweep import value_gradient
 from vglgen.learn.descent import descend
@@ -39,7 +38,7 @@ class Stage(NamedTuple):
 
 def operations(system: System) -> int:
     """Of one step of the plant."""
-    return int(ca.n_nodes(column(*system.advance(*system.symbols()))))
+    return operation_count(column(*system.advance(*system.symbols())))
 
 
 def gain(before: Candidate, after: Candidate) -> float:

@@ -15,6 +15,7 @@ from vglgen.learn.session import Session
 from vglgen.model.actuators import clip
 
 _REPLAY_ROUNDS, _REPLAY_NUMBERS = 256, 2**25
+_LEAST_KEPT = 0.1
 _AT_ONCE = 8192  # samples drawn from the replay
 
 
@@ -89,7 +90,7 @@ class OffPolicy:
             memory=memory,
             size=plan.noise(progress),
         )
-        self._replay.add(live_samples(outputs))
+        self._replay.add(self._thinned(live_samples(outputs)))
 
         decay, size = cosine_decay(progress), aligned(plan.minibatch)
         acting = plan.acting(progress)
@@ -105,6 +106,13 @@ class OffPolicy:
                 self._updates += 1
                 if acting and (plan.method != "td3" or self._updates % 2 == 0):
                     self._actor_step(decay * plan.actor_rate)
+
+    def _thinned(self, samples: np.ndarray) -> np.ndarray:
+        """Fewer of the steps that barely move, or a settled plant would fill the replay."""
+        size = self.actor.features.size
+        moves = np.linalg.norm(samples[:, :size] - samples[:, -size:], axis=1)
+        draws, stops = self.session.rng.random(len(samples)), samples[:, -size - 1] == 0
+        return samples[(draws * moves.mean() <= moves) | (draws < _LEAST_KEPT) | stops]
 
     def _explore(self, scan: Scan, features: ca.SX) -> ca.SX:
         """Noise that is correlated in time, because white noise barely moves a slow plant."""

@@ -5,6 +5,7 @@ import os
 import signal
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from commands import QUICK, TANK, as_json, python
@@ -112,3 +113,17 @@ def test_the_command_answers_a_real_signal():
     out, err = run.communicate()
     assert run.returncode == 130 and "--resume" in err and "Traceback" not in err
     assert json.loads(out)["file"] == str(FILE) and vglgen.emit_c().file == FILE
+
+
+@pytest.mark.parametrize("step", ["learn.training._region", "jobs.training.checked_sources"])
+def test_ctrl_c_after_the_last_update_loses_nothing(monkeypatch, step):
+    expected = load(vglgen.train("tank.py", "whole", **QUICK).file).weights
+
+    def once(*args):
+        monkeypatch.setattr(f"vglgen.{step}", original)
+        ctrl_c()
+
+    original = resolve_name(f"vglgen.{step}")
+    monkeypatch.setattr(f"vglgen.{step}", once)
+    file, _ = interrupted(lambda status: False, job=vglgen.build, **QUICK)
+    assert load(file).weights.tolist() == expected.tolist()

@@ -229,3 +229,14 @@ def test_a_plant_that_starts_at_rest_with_a_short_step_is_not_taken_for_a_roundi
     model.next(v, v + u * model.dt)
     model.cost(x**2)
     assert fly(model, lambda seen, p: 5).x[-1, :, 0] == approx([1.1, 1])
+
+
+def test_a_subclass_may_keep_attributes_but_not_replace_a_call():
+    class Plant(Model):
+        pass
+
+    plant = Plant("plant", dt=1, horizon=0.7 / 0.1)
+    plant.mass = 2
+    assert (plant.mass, plant.horizon) == (2, 7)
+    with pytest.raises(InputError, match=r"model.cost\("):
+        plant.cost = 1

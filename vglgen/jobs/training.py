@@ -65,7 +65,10 @@ def build(
     """`train`, then `emit_c`. Nothing is written unless both succeed."""
     check_options(precision, extras, target)
     controller, result = _train(model, out, on_progress, options)
-    files, emitted = checked_sources(controller, result.file, precision, extras, target)
+    try:
+        files, emitted = checked_sources(controller, result.file, precision, extras, target)
+    except KeyboardInterrupt:
+        raise keep(controller, result.file) from None
     _save(controller, result.file, files)
     return Built(**vars(result), emitted=emitted)
 

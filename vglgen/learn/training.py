@@ -31,10 +31,15 @@ def train_controller(
                 earlier = load(settings.init)
                 Judge(session, thaw(earlier.policy))(earlier.weights)
             method.learn(session)
-    if session.interrupted and not (session.best and session.best.merit[1] < math.inf):
-        raise KeyboardInterrupt
+            return _controller(session)
+        if session.best is None or session.best.merit[1] == math.inf:
+            raise KeyboardInterrupt
+        raise Stopped(_controller(session))
+
+
+def _controller(session: Session) -> TrainedController:
     assert session.best is not None
-    system, best = session.system, session.best
+    system, settings, best = session.system, session.settings, session.best
 
     # The held-out starts chose the weights, so the reported cost comes from others.
     episodes = system.scoring_episodes(np.random.default_rng(2**63))
@@ -58,10 +63,7 @@ def train_controller(
         "; ".join(session.recipe),
     )
     region = _region(system, [outcome, best.outcome])
-    controller = TrainedController(system.problem, best.policy, best.weights, region, record)
-    if session.interrupted:
-        raise Stopped(controller)
-    return controller
+    return TrainedController(system.problem, best.policy, best.weights, region, record)
 
 
 def _ran_away(session: Session, outcome: Outcome) -> np.ndarray:

@@ -1,8 +1,7 @@
 """The `Model` that a model file builds, one declaration at a time."""
 
 import math
-from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -11,61 +10,21 @@ from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.limits import whole_number
 from vglgen.model import arguments
-from vglgen.model.checks import check
-from vglgen.model.faults import Fault, here
-from vglgen.model.problem import INPUTS, Disc, Fallback, Integrator, Problem, middles
-from vglgen.model.signals import Signals, optional, vector_size
+from vglgen.model.draft import Draft
+from vglgen.model.faults import here
+from vglgen.model.problem import INPUTS, Disc
+from vglgen.model.signals import optional, vector_size
 
 _KNOWN = ("x", "p", "clock", "previous", "integral")  # what a controller can see
 _AT_AN_INSTANT = (*_KNOWN, "uncertain")
 
 
-class Model:
+class Model(Draft):
     """A plant and its costs. An episode costs `Σ γ^t U_t + γ^T Φ`, and lower is better.
 
     Declarations return CasADi `SX` columns. A range is a tuple `(low, high)`, each end a number
     or one number per element; a number or an array is a fixed value.
     """
-
-    def __init__(
-        self,
-        name: str,
-        dt: float,
-        horizon: int,
-        discount: float = 1.0,
-        integrator: Integrator = "rk4",
-        substeps: int = 1,
-        description: str = "",
-        time_unit: str = "s",
-    ) -> None:
-        arguments.guard_casadi()
-        self.name, self.dt, self.horizon, self.discount = name, dt, horizon, discount
-        self.integrator, self.substeps = integrator, substeps
-        self.description, self.time_unit = description, time_unit
-        self._signals = Signals()
-        self._lists: dict[str, list[ca.SX]] = defaultdict(list)
-        self._dynamics: dict[int, ca.SX] = {}
-        self._strict_stops: list[bool] = []
-        self._discs: list[Disc] = []
-        self._delay = 0
-        self._fallback: Any = "hold"
-        self._starts: Any = None
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """`model.terminal_cost = ...`, as acados would have it, must not pass unnoticed."""
-        if name in arguments.SETTINGS:
-            value = arguments.SETTINGS[name](value)
-        elif not name.startswith("_"):
-            call = name if name in _calls() else "derivative"
-            raise InputError(
-                f"A Model has no setting '{name}'. It is built by calls, as in model.{call}(...)."
-            )
-        super().__setattr__(name, value)
-
-    if not TYPE_CHECKING:  # so that type checkers still see a misspelt call
-
-        def __getattr__(self, name: str) -> Any:
-            raise AttributeError(f"A Model has no '{name}'. Its calls: {', '.join(_calls())}.")
 
     def state(
         self, name: str, start: Any, size: int = 1, unit: str = "", period: Any = None
@@ -224,57 +183,6 @@ class Model:
             raise InputError("starts needs rows of numbers, one column per state.") from error
         whole_number(self._starts.size, "numbers in starts", 0, "The count of numbers in starts")
 
-    def freeze(self) -> Problem:
-        """The finished declaration, checked."""
-        try:
-            problem = self._problem()
-            check(problem)
-        except Fault as fault:
-            fault.stack = self._signals.stacks.get(fault.subject, self._signals.stacks[""])
-            raise
-        return problem
-
-    def _problem(self) -> Problem:
-        declared, lists = self._signals.declared, self._lists
-        states, controls = tuple(declared["x"]), tuple(declared["u"])
-        if not states or not controls:
-            raise Fault("A model needs at least one model.state and one model.control.")
-        for index, state in enumerate(states):
-            if index not in self._dynamics:
-                raise Fault(
-                    f"The state '{state.name}' has no dynamics. "
-                    "Give it model.derivative or model.next.",
-                    state.name,
-                )
-        values = {"dynamics": column(*(self._dynamics[i] for i in range(len(states))))}
-        values |= {k: ca.sum1(column(0, *lists[k])) for k in ("cost", "cost_rate", "terminal_cost")}
-        for key in ("stops", "stop_costs", "constraints", "errors", "targets", "features", "start"):
-            values[key] = column(*lists[key])
-        values["resting_input"] = column(middles(controls))
-        return Problem(
-            name=self.name,
-            dt=self.dt,
-            horizon=self.horizon,
-            discount=self.discount,
-            integrator=self.integrator,
-            substeps=self.substeps,
-            delay=self._delay,
-            states=states,
-            controls=controls,
-            parameters=tuple(declared["p"]),
-            uncertain=tuple(declared["uncertain"]),
-            noises=tuple(declared["noise"]),
-            integrals=tuple(declared["integral"]),
-            timed=bool(declared["clock"]),
-            strict_stops=tuple(self._strict_stops),
-            discs=tuple(self._discs),
-            fallback=self._frozen_fallback(len(controls)),
-            starts=self._frozen_starts(len(states)),
-            formulas=self._signals.formulas(values),
-            description=self.description,
-            time_unit=self.time_unit,
-        )
-
     def _add_cost(self, kind: str, expr: Any, roles: tuple[str, ...]) -> None:
         what = f"The {kind.replace('_', ' ')}"
         self._lists[kind].append(self._signals.checked(expr, 1, what, roles))
@@ -297,29 +205,3 @@ class Model:
                 )
             self._dynamics[index], self._signals.stacks["dynamics", index] = value, here()
             self._signals.amend("x", index, continuous=call == "derivative")
-
-    def _frozen_fallback(self, size: int) -> Fallback:
-        if isinstance(self._fallback, str):
-            return "rest" if self._fallback == "rest" else "hold"
-        try:
-            return tuple(arguments.numbers(self._fallback, size, "The fallback").tolist())
-        except InputError as error:
-            raise Fault(str(error), ("fallback", 0)) from error
-
-    def _frozen_starts(self, size: int) -> tuple[tuple[float, ...], ...]:
-        if self._starts is None:
-            return ()
-        rows = self._starts
-        if rows.ndim < 2:
-            rows = rows.reshape((-1, 1) if size == 1 else (1, -1))
-        if rows.ndim != 2 or rows.shape[1] != size or not rows.size or not (abs(rows) < 3e38).all():
-            raise Fault(
-                f"starts needs rows of {size} finite numbers, one per state, "
-                f"but its array has shape {self._starts.shape}.",
-                ("starts", 0),
-            )
-        return tuple(map(tuple, rows.tolist()))
-
-
-def _calls() -> list[str]:
-    return [name for name in vars(Model) if not name.startswith("_") and name != "freeze"]

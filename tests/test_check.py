@@ -106,4 +106,4 @@ def test_harmless_operations_are_not_singular():
 
 def test_a_task_without_a_resting_point(models):
     result = vglgen.check(models / "lander.py")
-    assert result.resting is None and "Riccati" not in result.greedy_law
+    assert result.resting is None and result.greedy_law.endswith("on a critic that is a network")

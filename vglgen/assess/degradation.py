@@ -124,7 +124,7 @@ def _uncertain(rig: Rig, episodes: Episodes) -> Iterator[_Case]:
         for reach in sorted([*WIDENINGS, *(-w for w in WIDENINGS)]):
             values, context = (middle + reach * (high - middle))[rows], episodes.context.copy()
             context[rig.system.np + np.array(rows)] = values[:, None]
-            level = f"{values[0]:.3g}" if len(rows) == 1 else f"{reach:+g} half-ranges"
+            level = f"{values[0]:.4g}" if len(rows) == 1 else f"{reach:+g} half-ranges"
             fixed = replace(episodes, context=context)
             yield _Case(f"uncertain {name}", level, abs(reach) == 1, episodes=fixed)
 

@@ -1,6 +1,6 @@
 """Everything that a report shows, measured once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from vglgen.model.system import Episodes
 from vglgen.simulate.optimal import Plan
 from vglgen.simulate.reference import Trajectories
 
-WORST_SHOWN = 5
+MIN_SUCCESS, WORST_SHOWN = 0.95, 5
 LONGER = 4  # horizons that a slow loop is given to settle in
 _FAILURES_SOLVED, _FAILURES_PROLONGED = 3, 256
 _NO_BETTER = 0.1  # an optimum within this share of the controller's cost
@@ -46,6 +46,7 @@ class Dossier:
     worst: list[int]
     worst_runs: Trajectories
     prolonged: np.ndarray  # of some failed episodes: whether each succeeds when given longer
+    eventually: float  # the rate of success with those counted in
     hopeless: list[bool]  # of some that still fail: whether the optimum does no better
     maps: list[Map]
     loops: list[Response]  # one per control, at the middle parameters; none unless stable
@@ -55,30 +56,49 @@ class Dossier:
 
 
 def dossier(
-    rig: Rig, episodes: Episodes, random: bool, optimal: int, pairs: Sequence[tuple[int, ...]]
+    rig: Rig,
+    episodes: Episodes,
+    random: bool,
+    optimal: int,
+    pairs: Sequence[tuple[int, ...]],
+    on_stage: Callable[[str], None],
 ) -> Dossier:
     """IPOPT solves the first `optimal` episodes, and a few that failed."""
+    count = len(episodes)
+    on_stage(f"running {count} episodes")
     own = outcomes(rig, episodes)
-    gap = measure_gap(rig, episodes[:optimal]) if optimal else None
-    typical = _typical(rig, episodes, own, rig.last_optima if optimal else [])
+    lqr = outcomes(rig, episodes, lqr=True) if rig.lqr else None
     ranked = np.lexsort((-own.costs, own.succeeded))[:WORST_SHOWN].tolist()
     failed = np.flatnonzero(~own.succeeded)
     prolonged = _prolonged(rig, episodes[failed[:_FAILURES_PROLONGED]])
-    failed = np.delete(failed, np.flatnonzero(prolonged))[: min(optimal, _FAILURES_SOLVED)]
-    faulted = min(len(episodes), max(32, min(256, _STEPS_PER_FAULT // rig.system.problem.horizon)))
+
+    on_stage(f"solving {optimal} starts with IPOPT")
+    gap = measure_gap(rig, episodes[:optimal]) if optimal else None
+    typical = _typical(rig, episodes, own, rig.last_optima if optimal else [])
+    eventually = 1 - len(failed) / count * (1 - (prolonged.mean() if len(prolonged) else 0))
+    # IPOPT's optimum is local, and may be stuck just as a controller that mostly fails is.
+    doubtful = min(optimal, _FAILURES_SOLVED) if 0.5 <= eventually < MIN_SUCCESS else 0
+    hopeless = _hopeless(rig, episodes[np.delete(failed, np.flatnonzero(prolonged))[:doubtful]])
+
+    on_stage("mapping the states")
+    maps = [state_map(rig, pair) for pair in pairs or telling_pairs(rig)]
+    on_stage("trying faults")
+    affordable = rig.thrift * _STEPS_PER_FAULT / rig.system.problem.horizon
+    faulted = min(count, int(np.clip(affordable, 32, 256)))
     loops, found = _margins(rig)
     return Dossier(
         episodes=episodes,
         random=random,
         own=own,
-        lqr=outcomes(rig, episodes, lqr=True) if rig.lqr else None,
+        lqr=lqr,
         gap=gap,
         typical=typical,
         worst=ranked,
         worst_runs=rig.run(episodes[ranked]),
         prolonged=prolonged,
-        hopeless=_hopeless(rig, episodes[failed]),
-        maps=[state_map(rig, pair) for pair in pairs or telling_pairs(rig)],
+        eventually=float(eventually),
+        hopeless=hopeless,
+        maps=maps,
         loops=loops,
         margins=found,
         faulted=faulted,

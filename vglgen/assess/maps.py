@@ -66,7 +66,7 @@ def telling_pairs(rig: Rig) -> list[tuple[int, ...]]:
 def state_map(rig: Rig, pair: tuple[int, ...]) -> Map:
     """On the nominal plant, with the parameters in the middle of their ranges."""
     system, centre = rig.system, _centre(rig)
-    side = int(np.clip(np.sqrt(_STEPS / system.problem.horizon), 9, 41)) | 1
+    side = int(np.clip(np.sqrt(rig.thrift * _STEPS / system.problem.horizon), 15, 41)) | 1
     axes = [np.linspace(*_span(rig, i), side) for i in pair]
     grids = np.atleast_2d(*np.meshgrid(*axes)) if len(pair) > 1 else [axes[0][None]]
     shape, count = grids[0].shape, grids[0].size

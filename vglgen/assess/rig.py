@@ -22,6 +22,7 @@ from vglgen.simulate.reference import Drive
 from vglgen.simulate.stability import Equilibrium, equilibria
 
 _MOST_POINTS = 9
+_CHEAP, _LOOKUP = 400, 100  # operations: in a step of the plant, and in looking up a table
 
 
 @dataclass
@@ -44,6 +45,16 @@ class Rig(Bench):
     def prior(self) -> Prior | None:
         system = System(self.other) if self.other else self.system
         return find_prior(system, survey(system) if self.other else self.scales)
+
+    @cached_property
+    def thrift(self) -> float:
+        """The share of the usual number of runs that a costly plant is given."""
+        problem = self.system.problem
+        nodes = problem.formulas["dynamics"].nodes
+        work = sum(_LOOKUP if node.op == "gather" else 1 for node in nodes)
+        if any(state.continuous for state in problem.states):
+            work *= problem.substeps * (4 if problem.integrator == "rk4" else 1)
+        return min(1.0, _CHEAP / (work * (3 if problem.size("constraints") else 1)))
 
     @cached_property
     def sources(self) -> dict[str, bytes]:

@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from vglgen.assess.dossier import LONGER, Dossier
+from vglgen.assess.dossier import LONGER, MIN_SUCCESS, Dossier
 from vglgen.assess.outcomes import CONFIDENCE, lower_bound
 from vglgen.assess.rig import Rig
 
 Level = Literal["fail", "caution", "pass"]
 LEVELS: tuple[Level, ...] = ("fail", "caution", "pass")
 
-MIN_SUCCESS, MAX_GAP = 0.95, 0.1
+MAX_GAP = 0.1
 LEAST_PHASE, LEAST_GAIN = 30.0, 2.0  # degrees, and a factor either way
 _CLOSE = 0.02  # to the optimum
 _SUCCESS_LOST, _COST_ADDED = 0.1, 0.5  # by a fault that counts as harmful
@@ -59,15 +59,13 @@ def _success(rig: Rig, found: Dossier, required: float | None) -> Iterator[Reaso
             f" Of {len(slow)} failures that were run for {LONGER} horizons, {slow.sum()} settle by "
             "then: the loop is slow."
         )
-    eventually = successes + (count - successes) * (slow.mean() if slow.any() else 0)
-    # IPOPT's optimum is local, and may be stuck just as a controller that never succeeds is.
-    hopeless = bool(found.hopeless) and all(found.hopeless) and eventually >= count / 2
+    hopeless = bool(found.hopeless) and all(found.hopeless)
     if hopeless:
         text += (
             f" From each of {len(found.hopeless)} failed starts IPOPT's optimum fails too, at much "
             "the same cost, so look at the model's starts, costs and horizon."
         )
-    if required is None and (eventually >= least * count or hopeless):
+    if required is None and (found.eventually >= least or hopeless):
         yield Reason("caution", text)
     else:
         yield Reason("fail", f"{text} At least {100 * least:g}% must succeed.")

@@ -1,5 +1,6 @@
 """The `simulate` and `report` commands."""
 
+import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -86,6 +87,7 @@ def report(
     """Write the evidence for a design review as one HTML file, beginning with a verdict."""
     options |= {"pairs": pair or (), "targets": target, "optimal": optimal, "out": out}
     options |= {"min_success": min_success, "max_gap": max_gap}
+    options["on_stage"] = lambda stage: print(stage, file=sys.stderr, flush=True)
     _judged(lambda: vglgen.report(file, **options), _report_summary, json)
 
 

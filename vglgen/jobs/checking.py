@@ -8,11 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.assess.singularities import Singularity, kinks, singularities
 from vglgen.assess.structure import Controllability, Stiffness, controllability, stiffness
+from vglgen.learn.auto.forms import forms
+from vglgen.learn.session import Session
+from vglgen.learn.settings import Settings
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.model.problem import Problem
-from vglgen.model.scales import survey
 from vglgen.model.system import System
-from vglgen.policy.prior import Prior, find_prior
+from vglgen.policy.prior import Prior
 
 _COARSE = 0.01  # an error of one step, as a share of a state's spread
 
@@ -53,8 +55,8 @@ def check(model: ModelSource) -> Checked:
     problem = load_problem(model)
     system = System(problem)
     with threadpool_limits(1), np.errstate(all="ignore"):
-        scales = survey(system)
-        prior = find_prior(system, scales)
+        session = Session(system, Settings())
+        scales, prior = session.scales, session.prior
         resting = _resting(system, prior) if prior and prior.attracts else None
         modes = controllability(system, scales, prior.rests[0]) if prior and resting else None
         stiff, singular = stiffness(system, scales), singularities(system, scales)
@@ -73,7 +75,7 @@ def check(model: ModelSource) -> Checked:
         stiffness=stiff,
         singularities=singular,
         kinks=kinks(system),
-        greedy_law=_greedy_law(system, prior),
+        greedy_law=_greedy_law(session),
         warnings=_warnings(problem, resting, modes, stiff, singular),
     )
 
@@ -109,19 +111,16 @@ def _resting(system: System, prior: Prior) -> RestingPoint:
     return RestingPoint(state, command, parameters, rest.cost, saturated, prior.follows_parameters)
 
 
-def _greedy_law(system: System, prior: Prior | None) -> str:
-    problem = system.problem
-    limits = ["bounds"] * any(
-        math.isfinite(c.low) or math.isfinite(c.high) for c in problem.controls
-    )
-    limits += ["rate limits"] * any(c.rate for c in problem.controls)
+def _greedy_law(session: Session) -> str:
+    problem, controls = session.system.problem, session.system.problem.controls
+    limits = ["bounds"] * any(math.isfinite(c.low) or math.isfinite(c.high) for c in controls)
+    limits += ["rate limits"] * any(c.rate for c in controls)
     limits += ["norm limits"] * bool(problem.discs)
-    within = f", within the {' and '.join(limits)}" if limits else ""
-    if prior and prior.regulated:
-        return (
-            f"a Newton step on the Riccati critic of the resting point and a learned part{within}"
-        )
-    return f"a step on a learned critic alone, since no regulator holds a resting point{within}"
+    within = f" within the {' and '.join(limits)}" if limits else ""
+    # Training chooses the network's size too.
+    critics = [str(form).replace(" of 1 units", "") for form in forms(session, (1,))]
+    choice = "whichever learns best of: " if len(critics) > 1 else ""
+    return f"one Newton step{within}, on {choice}{'; '.join(critics)}"
 
 
 def _warnings(

@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -71,6 +71,7 @@ def report(
     seed: int = 0,
     precision: Precision | None = None,
     out: str | Path | None = None,
+    on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Reported:
     """Measure a controller's compiled C, and write the evidence as one HTML file.
 
@@ -98,11 +99,13 @@ def report(
         if optimal is None:
             optimal = min(affordable_starts(rig.system), _MOST_OPTIMAL)
         optimal = min(whole_number(optimal, "batch", 0, "--optimal"), len(episodes))
-        found = dossier(rig, episodes, random, optimal, chosen)
+        found = dossier(rig, episodes, random, optimal, chosen, on_stage)
+        on_stage("checking and measuring the C")
         code, chips = _code(rig, path, targets)
         given = [*reasons(rig, found, min_success, max_gap), *code]
         given.sort(key=lambda reason: LEVELS.index(reason.level))
         verdict = given[0].level
+        on_stage("drawing")
         text = page(
             rig,
             found,
@@ -147,7 +150,7 @@ def _code(rig: Rig, path: Path, targets: list[str]) -> tuple[list[Reason], list[
     try:
         agreed = verify_sources(rig.controller, rig.sources | on_disk, rig.precision)
         for target in dict.fromkeys(targets):
-            chips.append(footprint(rig.controller, target, rig.precision, rig.sources))
+            chips.append(footprint(rig.controller, target, rig.precision, rig.sources, effort=0.1))
     except CheckFailed as error:
         return [Reason("fail", f"The C fails verification. {error}")], chips
     error = f"within {agreed.command_error:.0e} of the commands' range"

@@ -31,6 +31,7 @@ def chromium():
 
 _LAYOUT_FAULTS = """() => {
     const faults = [], root = document.documentElement;
+    const words = text => text.textContent.replace(/\\s*\\n\\s*/g, "");
     if (root.scrollWidth > root.clientWidth) faults.push("the page is wider than the paper");
     for (const svg of document.querySelectorAll("svg")) {
         const frame = svg.getBoundingClientRect();
@@ -39,12 +40,12 @@ _LAYOUT_FAULTS = """() => {
         texts.forEach(([text, a], i) => {
             if (a.left < frame.left - 2 || a.right > frame.right + 2
                 || a.top < frame.top - 2 || a.bottom > frame.bottom + 2)
-                faults.push(`"${text.textContent}" is cut off`);
+                faults.push(`"${words(text)}" is cut off`);
             for (const [other, b] of texts.slice(0, i))
                 if (text.parentNode !== other.parentNode
                     && Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
                     && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2)
-                    faults.push(`"${text.textContent}" overlaps "${other.textContent}"`);
+                    faults.push(`"${words(text)}" overlaps "${words(other)}"`);
         });
     }
     return faults;

@@ -4,6 +4,7 @@ import hashlib
 import platform
 import shlex
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -24,7 +25,7 @@ from vglgen.errors import CheckFailed, InputError
 from vglgen.export.compiled import FLAGS
 from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import description
-from vglgen.export.targets import TARGETS, target_named
+from vglgen.export.targets import TARGETS, cross_compile, target_named
 from vglgen.export.verification import verify_sources
 from vglgen.files import check_writable, write_atomically
 from vglgen.jobs.locate import controller_path
@@ -93,13 +94,15 @@ def report(
     check_writable(html.parent)
     chosen, _ = state_pairs(rig.wiring.plant, pairs), rig.wiring.states
 
+    episodes = _distinct(unseen_episodes(rig.system, starts, seed))
+    random = starts is None and not rig.system.problem.starts and len(episodes) > 1
+    if optimal is None:
+        optimal = min(affordable_starts(rig.system), _MOST_OPTIMAL)
+    optimal = min(whole_number(optimal, "batch", 0, "--optimal"), len(episodes))
+
     with threadpool_limits(1), np.errstate(all="ignore"):
-        episodes = _distinct(unseen_episodes(rig.system, starts, seed))
-        random = starts is None and not rig.system.problem.starts and len(episodes) > 1
-        if optimal is None:
-            optimal = min(affordable_starts(rig.system), _MOST_OPTIMAL)
-        optimal = min(whole_number(optimal, "batch", 0, "--optimal"), len(episodes))
-        found = dossier(rig, episodes, random, optimal, chosen, on_stage)
+        with _preparing(rig, targets):
+            found = dossier(rig, episodes, random, optimal, chosen, on_stage)
         on_stage("checking and measuring the C")
         code, chips = _code(rig, path, targets)
         given = [*reasons(rig, found, min_success, max_gap), *code]
@@ -140,6 +143,15 @@ def _distinct(episodes: Episodes) -> Episodes:
     """Copies of one episode are no more evidence than the one."""
     varies = np.ptp(np.vstack([episodes.start, episodes.context]), axis=1).any()
     return episodes if varies or episodes.noise.size else episodes[:1]
+
+
+def _preparing(rig: Rig, targets: list[str]) -> ThreadPoolExecutor:
+    """The first link for a core builds its software arithmetic, so do that on another thread."""
+    pool, entries = ThreadPoolExecutor(1), [f"{rig.controller.problem.name}_step"]
+    for target in map(target_named, targets):
+        if rig.precision not in target.hardware:
+            pool.submit(cross_compile, rig.sources, entries, target, helpers=True)
+    return pool
 
 
 def _code(rig: Rig, path: Path, targets: list[str]) -> tuple[list[Reason], list[Footprint]]:

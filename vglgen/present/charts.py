@@ -28,6 +28,7 @@ def learning(curve: tuple[tuple[int, float], ...]) -> Figure:
     low, high = np.nanmin(costs), np.nanmax(costs)
     if low > 0 and high > 20 * low:
         axes.set_yscale("log")
+        axes.yaxis.set_minor_formatter("")
     axes.locator_params("x", nbins=8)
     axes.set(xlabel="plant steps simulated (millions)", ylabel="mean cost (–)")
     legend(figure)
@@ -39,6 +40,7 @@ def maps(problem: Problem, found: Map) -> Figure:
     controls = problem.controls[:MOST_CONTROLS]
     count = 1 + len(controls)
     figure, axes = panels(count, 2, 2.3, 0.05)
+    figure.set_layout_engine("constrained", h_pad=0.08)
     layers = [
         (Signal("cost of the episode"), np.where(np.isfinite(found.costs), found.costs, np.nan)),
         *zip(controls, found.commands, strict=False),

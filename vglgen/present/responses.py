@@ -28,7 +28,7 @@ def responses(problem: Problem, curves: Sequence[Curve], also: Sequence[Signal] 
     held = list(enumerate([*problem.controls, *also]))[: MOST_PANELS // 2]
     states = list(enumerate(problem.states))[: MOST_PANELS - len(held)]
     count = len(states) + len(held)
-    figure, axes = panels(count, 2 if count in (2, 4) else 3, 1.55 if count < 13 else 1.15)
+    figure, axes = panels(count, 2 if count in (2, 4) else 3 if count < 13 else 4, 1.45)
     for each, (i, signal) in zip(axes, states, strict=False):
         _draw(each, problem, signal, curves, [curve.states[:, i] for curve in curves], "default")
     for each, (i, signal) in zip(axes[len(states) :], held, strict=True):

@@ -1,11 +1,10 @@
 """What `simulate` and `report` both begin with."""
 
-import re
 from pathlib import Path
 
 from vglgen.assess.rig import Rig
 from vglgen.compiler.numbers import Precision
-from vglgen.export.source import check_precision
+from vglgen.export.source import check_precision, precision_of
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.policy.file import load
 
@@ -15,7 +14,6 @@ def rig_for(path: Path, plant: ModelSource | None, precision: Precision | None) 
     controller = load(path)
     if precision is None:
         header = path.with_name(f"{controller.problem.name}.h")
-        double = header.is_file() and re.search(rb"const\s+double\s*\*\s*x", header.read_bytes())
-        precision = "double" if double else "float"
+        precision = precision_of(header.read_bytes()) if header.is_file() else "float"
     check_precision(precision)
     return Rig(controller, None if plant is None else load_problem(plant), precision)

@@ -165,8 +165,8 @@ def _code(rig: Rig, path: Path, targets: list[str]) -> tuple[list[Reason], list[
             chips.append(footprint(rig.controller, target, rig.precision, rig.sources, effort=0.1))
     except CheckFailed as error:
         return [Reason("fail", f"The C fails verification. {error}")], chips
-    error = f"within {agreed.command_error:.0e} of the commands' range"
-    text = f"The C agrees with Python {error if agreed.command_error else 'exactly'}"
+    close = f"within {agreed.command_error:.0e} of the commands' range"
+    text = f"The C agrees with Python {close if agreed.command_error else 'exactly'}"
     cores = f", and gives the same bits on {len(chips)} emulated core{'s' * (len(chips) > 1)}"
     return [Reason("pass", f"{text}{cores if chips else ''}.")], chips
 

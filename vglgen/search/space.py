@@ -24,7 +24,7 @@ _WORDS = {DEFAULT: None, "true": True, "false": False}
 def search_space(vary: Mapping[str, str | Sequence[Any]]) -> Space:
     """Each entry is a list of values, or text: "a/b/c", or a range "low:high"."""
     space = {name.strip("-_ ").replace("_", "-"): values for name, values in vary.items()}
-    for name in space.keys() & {"threads", "init", "own"}:
+    for name in space.keys() & {"threads", "init", "resume", "own"}:
         raise InputError(f"A sweep cannot vary --{name}. Leave it out.")
     distributions = {name: _distribution(name, values) for name, values in sorted(space.items())}
     first = {name: _ends(distribution)[0] for name, distribution in distributions.items()}

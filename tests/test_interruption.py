@@ -3,14 +3,16 @@
 import json
 import os
 import signal
-from contextlib import suppress
+import time
 from pathlib import Path
 from pkgutil import resolve_name
 
+import casadi as ca
 import pytest
 from commands import QUICK, TANK, as_json, python
 
 import vglgen
+from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.settings import METHODS
 from vglgen.policy.file import load
 
@@ -30,13 +32,13 @@ def ctrl_c():
     signal.raise_signal(signal.SIGINT)
 
 
-def interrupted(when, how=ctrl_c, job=vglgen.train, **options):
+def interrupted(when, job=vglgen.train, **options):
     seen = []
 
     def watch(status):
         seen.append(status)
         if when(status):
-            how()
+            ctrl_c()
 
     with pytest.raises(vglgen.Interrupted) as caught:
         job("tank.py", on_progress=watch, **options)
@@ -83,15 +85,21 @@ def test_a_finished_controller_and_its_c_survive_an_interrupted_run():
     assert load(FILE).record.settings["seed"] == 1 and not file.exists()
 
 
-@pytest.mark.parametrize("error", [None, RuntimeError])
-def test_a_library_cannot_swallow_or_disguise_the_interruption(error):
-    def hidden():
-        with suppress(KeyboardInterrupt):
-            ctrl_c()
-        if error:
-            raise error
+@pytest.mark.parametrize("at_once", [True, False])
+def test_casadi_cannot_swallow_the_interruption(at_once):
+    class Array:
+        """CasADi calls this while it tries its overloads, and drops any error."""
 
-    assert interrupted(halfway, hidden, **QUICK)[1].done == 0.6
+        def __DM__(self):
+            ctrl_c()
+            return ca.DM(1)
+
+    with pytest.raises(KeyboardInterrupt), reliable_ctrl_c():
+        ca.sin(Array())
+        if not at_once:
+            for _ in range(3000):
+                time.sleep(0.01)
+            pytest.fail("the interruption was lost")
 
 
 def test_resume_refuses_what_it_cannot_go_on_from():

@@ -8,7 +8,17 @@ from pathlib import Path
 import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
-ORDER = ["errors", "limits", "files", "compiler", "model", "policy", "simulate", "export"]
+ORDER = [
+    "errors",
+    "limits",
+    "files",
+    "interrupts",
+    "compiler",
+    "model",
+    "policy",
+    "simulate",
+    "export",
+]
 ORDER += ["learn", "assess", "search", "present", "gym", "jobs", "cli"]
 
 

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from vglgen.errors import InputError, Interrupted, VglgenError
+from vglgen.interrupts import reliable_ctrl_c
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Result = TypeVar("Result")
@@ -46,7 +47,8 @@ class Commands(TyperGroup):
 
 def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json: bool) -> None:
     try:
-        result = job()
+        with reliable_ctrl_c():
+            result = job()
     except VglgenError as error:
         _fail(str(error), error.exit_status, as_json)
     except Interrupted as error:

@@ -11,10 +11,9 @@ from vglgen.files import check_writable, write_atomically
 from vglgen.jobs.emitting import Emitted, check_options, checked_sources
 from vglgen.jobs.locate import GENERATED, UNFINISHED
 from vglgen.jobs.resuming import keep, resumed
-from vglgen.learn.interruption import Stopped
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
-from vglgen.learn.training import train_controller
+from vglgen.learn.training import Stopped, train_controller
 from vglgen.limits import check_product
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.policy.controller import TrainedController

@@ -48,7 +48,6 @@ class Session:
     curve: list[tuple[int, float]] = field(default_factory=list)
     recipe: list[str] = field(default_factory=list)  # what was done, for the summary
     done: float = 0.0  # the share of the latest stage
-    interrupted: bool = False
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
@@ -68,8 +67,6 @@ class Session:
         return episodes
 
     def report(self, stage: str, done: float) -> None:
-        if self.interrupted:  # a library swallowed the Ctrl-C
-            raise KeyboardInterrupt
         self.done = done
         cost = self.best.outcome.cost if self.best else math.nan
         self.on_progress(Status(stage, done, cost, self.steps))

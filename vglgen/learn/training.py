@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vglgen.errors import CheckFailed
-from vglgen.learn.interruption import Stopped, until_interrupted
+from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.session import Judge, Session, Status
 from vglgen.learn.settings import Settings, method_module
 from vglgen.model.problem import Problem, ranges
@@ -19,25 +19,34 @@ from vglgen.policy.file import load
 from vglgen.simulate.rollout import Outcome, Simulator
 
 
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C, with the best controller so far."""
+
+    def __init__(self, controller: TrainedController) -> None:
+        super().__init__()
+        self.controller = controller
+
+
 def train_controller(
     problem: Problem, settings: Settings, on_progress: Callable[[Status], None] | None = None
 ) -> TrainedController:
     method = method_module(settings.method)
     # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
-    with threadpool_limits(1):
+    with threadpool_limits(1), reliable_ctrl_c():
         session = Session(System(problem), settings, on_progress or (lambda status: None))
-        with until_interrupted(session):
+        try:
             if settings.resume and settings.init:
                 earlier = load(settings.init)
                 Judge(session, thaw(earlier.policy))(earlier.weights)
             method.learn(session)
             return _controller(session)
-        if session.best is None or session.best.merit[1] == math.inf:
-            raise KeyboardInterrupt
-        raise Stopped(_controller(session))
+        except KeyboardInterrupt:
+            if session.best is None or session.best.merit[1] == math.inf:
+                raise
+            raise Stopped(_controller(session, interrupted=True)) from None
 
 
-def _controller(session: Session) -> TrainedController:
+def _controller(session: Session, interrupted: bool = False) -> TrainedController:
     assert session.best is not None
     system, settings, best = session.system, session.settings, session.best
 
@@ -45,14 +54,14 @@ def _controller(session: Session) -> TrainedController:
     episodes = system.scoring_episodes(np.random.default_rng(2**63))
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
     lost = int((np.isinf(outcome.costs) | _ran_away(session, outcome)).sum())
-    if lost and not session.interrupted:
+    if lost and not interrupted:
         raise CheckFailed(
             f"Training diverged: {lost} of {len(episodes)} test episodes run away or turn to NaN. "
             "Check that the controls can hold the plant from every start, narrow the start ranges, "
             "or end runaway episodes with model.stop_when."
         )
     scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
-    if session.interrupted:
+    if interrupted:
         scores["done"] = session.done
         session.recipe.append("interrupted")
     record = Record(

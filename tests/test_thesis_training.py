@@ -14,7 +14,7 @@ from vglgen.policy.file import load
 
 
 def cart():
-    """A double integrator. Left alone it costs about 45, and at best about 5."""
+    """A double integrator."""
     model = vglgen.Model("cart", dt=0.2, horizon=20, integrator="euler")
     x, v = model.state("x", start=(-1, 1)), model.state("v", start=(-1, 1))
     u = model.control("u", bounds=(-2, 2))
@@ -25,7 +25,7 @@ def cart():
 
 
 def awkward():
-    """A parameter, a delay, a rate limit, a constraint, noise, and a control that enters squared."""
+    """A parameter, a delay, a rate limit, a constraint, noise, and a squared control."""
     model = vglgen.Model("tank", dt=1, horizon=15, discount=0.95)
     level, wanted = model.state("level", start=(0, 1)), model.parameter("wanted", (0.6, 1.2))
     pump = model.control("pump", bounds=(0, 1), rate=0.4)
@@ -47,7 +47,7 @@ def test_each_method_lands_the_lander_and_ends_in_verified_c(models, tmp_path, m
     built = vglgen.build(models / "lander.py", tmp_path, method=method, threads=1)
     assert built.file.suffix == ".vgl" and all(path.exists() for path in built.emitted.sources)
     assert built.emitted.cost == pytest.approx(built.emitted.python_cost, rel=1e-3)
-    assert built.cost < 35  # it is 26.7 at best, and about 50 with the engine half on or off
+    assert built.cost < 35  # untrained it is 50 or more, and VGLΩ(1) reaches 26.7
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -12,24 +12,27 @@ _REMEDY = "Lower --critic-rate or --actor-rate, or use --method auto."
 
 
 class Reviewer(Judge):
-    """A judge that remembers the first and the latest weights that it saw."""
+    """A judge that remembers the untrained weights, to set the last ones against them."""
+
+    first: Candidate | None = None
 
     def __init__(self, session: Session, policy: Policy, title: str) -> None:
         super().__init__(session, policy)
-        self.title, self.ends = title, list[Candidate]()
+        self.title = title
 
     def __call__(self, weights: np.ndarray) -> Candidate:
-        self.ends[1:] = [super().__call__(weights)]
-        return self.ends[-1]
+        candidate = super().__call__(weights)
+        self.first = self.first or candidate
+        return candidate
 
     def check_size(self, weights: np.ndarray) -> None:
         if not abs(weights).max() < LARGEST_WEIGHT:
             raise CheckFailed(f"{self.title} diverged: its weights grew without bound. {_REMEDY}")
 
     def conclude(self) -> None:
-        session, (first, last) = self.session, self.ends
+        session, first, last = self.session, self.first, self.latest
         best, settings = session.best, session.settings
-        assert best is not None
+        assert first and best
         self.check_size(last.weights)
         if last.merit[0] > first.merit[0]:
             raise CheckFailed(
@@ -40,13 +43,14 @@ class Reviewer(Judge):
                 f"{self.title} diverged: the cost, with any fine for broken constraints, rose "
                 f"from {first.merit[1]:.4g} to {last.merit[1]:.4g}. {_REMEDY}"
             )
+        improved = best.merit < first.merit
         # A run that was cut short, or began from a trained controller, need not improve.
-        if best is first and not (settings.iterations or settings.init):
+        if not (improved or settings.iterations or settings.init):
             raise CheckFailed(
                 f"{self.title} learned nothing: no weights beat the untrained ones. "
                 "Use --method auto, or another method."
             )
-        if best is first:
+        if not improved:
             session.recipe.append("it never improved on its first weights")
         elif _far_worse(last, best):
             cost = last.outcome.cost

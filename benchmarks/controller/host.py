@@ -28,19 +28,20 @@ static float states[{count}][{nx}];
 int main(void) {{
     {name}_t controller;
     float x[{nx}], u[{nu}] = {{0}};
-    struct timespec start, end;
     if (fread(states, sizeof states, 1, stdin) != 1) return 1;
     {name}_reset(&controller, NULL);
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (int k = 0; k < 200 * {count}; k++) {{
-        float nothing = 0;
-        for (int i = 0; i < {nu}; i++) nothing += 0.0f * u[i];
-        for (int i = 0; i < {nx}; i++) x[i] = states[k % {count}][i] + nothing;
-        {call};
+    for (int pass = 0; pass < 200; pass++) {{
+        struct timespec start, end;
+        clock_gettime(CLOCK_MONOTONIC, &start);
+        for (int k = 0; k < {count}; k++) {{
+            float nothing = 0;
+            for (int i = 0; i < {nu}; i++) nothing += 0.0f * u[i];
+            for (int i = 0; i < {nx}; i++) x[i] = states[k][i] + nothing;
+            {call};
+        }}
+        clock_gettime(CLOCK_MONOTONIC, &end);
+        printf("%g\\n", end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec));
     }}
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    double seconds = end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
-    printf("%g", seconds / (200 * {count}));
 }}
 """
 
@@ -70,6 +71,7 @@ def report(controller: TrainedController) -> None:
 
 
 def _time_c(controller: TrainedController, call: str, states: np.ndarray) -> float:
+    """Seconds per step, in the median pass over the states."""
     system = controller.system
     timer = _TIMER.format(
         name=controller.problem.name, count=len(states), nx=system.nx, nu=system.nu, call=call
@@ -82,10 +84,8 @@ def _time_c(controller: TrainedController, call: str, states: np.ndarray) -> flo
         units = [file for file in sources if file.endswith(".c")]
         subprocess.run(["gcc", *FLAGS, *units, "-lm", "-o", "timer"], cwd=folder, check=True)
         given = states.astype(np.float32).tobytes()
-        return min(
-            float(subprocess.check_output([Path(folder, "timer")], input=given))
-            for _ in range(_REPEATS)
-        )
+        passes = subprocess.check_output([Path(folder, "timer")], input=given).split()
+    return float(np.median(np.array(passes, float))) / len(states)
 
 
 def _run_mpc(bench: Bench, kind: Callable, episodes: Episodes) -> tuple[float, float]:

@@ -31,10 +31,15 @@ _PER_MODE = 10  # operations
 
 
 def write_chain(
-    folder: Path, states: int = 2, controls: int = 1, horizon: int = 100, operations: int = 10
+    folder: Path,
+    states: int = 2,
+    controls: int = 1,
+    horizon: int = 100,
+    operations: int = 10,
+    integrator: str = "rk4",
 ) -> Path:
     """A model file with about that many operations in its dynamics, besides the springs."""
-    path = folder / f"chain_{states}_{controls}_{horizon}_{operations}.py"
+    path = folder / "chain.py"
     sizes = {"pendulums": states // 2, "motors": controls, "modes": operations // _PER_MODE}
-    path.write_text(_SOURCE.format(**sizes, horizon=horizon, integrator="rk4"))
+    path.write_text(_SOURCE.format(**sizes, horizon=horizon, integrator=integrator))
     return path

@@ -28,6 +28,8 @@ from vglgen.simulate.rollout import Simulator
 
 Curve = list[tuple[float, float]]  # (CPU seconds, cost)
 PENDULUM = bundled("models") / "pendulum.py"
+_STAGES = {"sac": (10, 2000), "ppo": (5, 20_480)}  # the peer is scored after each, of so many steps
+_LEVELS = {"sac": (5, 10), "ppo": (5,)}  # the stages whose costs are raced to
 _ZOO_PPO = {"n_steps": 1024, "gae_lambda": 0.95, "gamma": 0.9, "n_epochs": 10}
 _ZOO_PPO |= {"use_sde": True, "sde_sample_freq": 4}
 # RLtools' example: 10,000 steps, each with one update on 100 samples, and 64,64 networks.
@@ -49,11 +51,10 @@ def peer_curve(method: str) -> Curve:
     torch.set_num_threads(1)
     common = {"learning_rate": 1e-3, "seed": 0, "device": "cpu"}
     if method == "sac":
-        agent, stages, steps = sb3.SAC("MlpPolicy", "Pendulum-v1", **common), 10, 2000
+        agent = sb3.SAC("MlpPolicy", "Pendulum-v1", **common)
     else:
-        envs = make_vec_env("Pendulum-v1", 4)
-        agent, stages, steps = sb3.PPO("MlpPolicy", envs, **common, **_ZOO_PPO), 5, 20_480
-    curve, spent = [], 0.0
+        agent = sb3.PPO("MlpPolicy", make_vec_env("Pendulum-v1", 4), **common, **_ZOO_PPO)
+    (stages, steps), curve, spent = _STAGES[method], [], 0.0
     for stage in range(stages):
         began = cpu_seconds()
         agent.learn(steps, reset_num_timesteps=stage == 0)
@@ -87,18 +88,23 @@ def run(seeds: int, keep: Path | None) -> None:
     peers = peers or {method: peer_curve(method) for method in ("sac", "ppo")}
     if keep:
         keep.write_text(json.dumps(peers))
-    print("| Method | Cost to reach | Stable-Baselines3 | vglgen | Sooner | Compiling | Sooner |")
-    print("| --- " * 7 + "|")
+    print("| Method | Its cost | Stable-Baselines3 | vglgen, cached | vglgen, compiling too |")
+    print("| --- " * 5 + "|")
     for method, curve in peers.items():
-        level, cold = curve[-1][1], []
+        cold = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, VGLGEN_CACHE=cache):
-                cold.append(first_at(own_curve(method, seed), level))
-        own_curve(method, 0)
-        warm = [first_at(own_curve(method, seed), level) for seed in range(seeds)]
-        theirs = first_at(curve, level)
-        cells = [f"{np.median(t):.2f} s | {theirs / np.median(t):.0f}×" for t in (warm, cold)]
-        print(f"| {method} | {level:.1f} | {theirs:.1f} s | {' | '.join(cells)} |", flush=True)
+                cold.append(own_curve(method, seed))
+        warm = [own_curve(method, seed) for seed in (0, *range(seeds))][1:]
+        steps = _STAGES[method][1]
+        for stages in _LEVELS[method]:
+            level = curve[stages - 1][1]
+            theirs = first_at(curve, level)
+            ours = [np.median([first_at(c, level) for c in curves]) for curves in (warm, cold)]
+            cells = [f"{t:.2f} s ({theirs / t:.0f}×)" if t < math.inf else "never" for t in ours]
+            goal = f"{level:.1f} after {stages * steps:,} steps"
+            print(f"| {method} | {goal} | {theirs:.1f} s | {' | '.join(cells)} |", flush=True)
+        print(f"| {method} | vglgen ends at {np.median([c[-1][1] for c in warm]):.1f} | | | |")
 
     times = []
     with tempfile.TemporaryDirectory() as out:

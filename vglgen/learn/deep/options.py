@@ -54,8 +54,8 @@ class Plan(Options):
 
 
 _ON = {"critic_rate": 3e-3, "critic_hidden": 32, "lambda_": 0.9}
-_OFF = {"actor_rate": 3e-3, "critic_rate": 3e-3, "critic_hidden": 32, "minibatch": 128}
-_OFF |= {"updates": 32, "target_smoothing": 0.1, "lookahead": 3}
+_OFF = {"actor_rate": 3e-3, "critic_rate": 3e-3, "critic_hidden": 32, "minibatch": 96}
+_OFF |= {"updates": 64, "target_smoothing": 0.1, "lookahead": 2}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "ppo": _ON
     | {
@@ -108,7 +108,7 @@ def resolved(settings: Settings, system: System) -> Plan:
         unused = "clip_range" if values["kl_penalty"] else "kl_target"
         if unused in settings.own:
             raise InputError("Give ppo --clip-range alone, or --kl-target with --kl-penalty.")
-    rounds, steps = _ROUNDS.get(method, (1000, 3_200))
+    rounds, steps = _ROUNDS.get(method, (600, 3_200))
     batch = settings.batch or 16 * min(math.ceil(steps / problem.horizon / 16), 64)
     if (
         settings.batch

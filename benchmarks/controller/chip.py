@@ -22,16 +22,18 @@ _EPISODES, _STEPS = 4, 100
 
 
 def report(controllers: Iterable[tuple[str, TrainedController]]) -> None:
-    print("| Model | Instructions | Flash | RAM | Stack | Instructions ratio | Flash ratio |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    sizes = "Hidden units | Instructions | Flash | RAM | Stack"
+    print(f"| Model | {sizes} | Instructions ratio | Flash ratio |")
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for case, controller in controllers:
         own = footprint(controller)  # which fails unless the bits are the host's
         for level in ("-O0", "-Os", "-O2"):
             _link_alone(controller, level)
         mean, worst, flash = _ratios(controller)
+        widths = [str(node.data.outputs) for node in controller.policy.nodes if node.op == "dense"]
         print(
-            f"| `{case}` | {own.most_instructions:,} | {own.flash:,} | {own.ram} | {own.stack} "
-            f"| {mean:.2f} ({worst:.2f}) | {flash:.2f} |",
+            f"| `{case}` | {','.join(widths[:-1]) or 'none'} | {own.most_instructions:,} "
+            f"| {own.flash:,} | {own.ram} | {own.stack} | {mean:.2f} ({worst:.2f}) | {flash:.2f} |",
             flush=True,
         )
 

@@ -23,6 +23,7 @@ class Gap:
     mean: float = math.nan  # (cost - optimum) / |optimum|
     worst: float = math.nan  # the same for one start, with |optimum| at least a tenth of its mean
     lqr: float | None = None  # the mean gap of clipped LQR
+    hedged: bool = False  # the controller also pays for noise or uncertainty that is absent here
 
 
 def affordable_starts(system: System) -> int:
@@ -56,6 +57,7 @@ def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | Non
         mean=_excess(own.costs.mean(), optima.mean()),
         worst=max(_excess(c, o, typical / 10) for c, o in zip(own.costs, optima, strict=True)),
         lqr=None if lqr is None else _excess(lqr, optima.mean()),
+        hedged=bool(bench.system.nw or bench.system.problem.uncertain),
     )
 
 

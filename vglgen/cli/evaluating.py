@@ -65,6 +65,7 @@ def _gap(gap: "Gap | None") -> list[str]:
     notes += [f"it solved none of {gap.unsolved} more"] * bool(gap.unsolved)
     notes += [f"it stalled at a kink on {gap.stalled}"] * bool(gap.stalled)
     notes += [f"the controller beat it on {gap.beaten}"] * bool(gap.beaten)
+    notes += ["part of the gap pays for hedging against noise or uncertainty"] * gap.hedged
     lqr = f" (clipped LQR: {gap.lqr:.2%})" if gap.lqr is not None and abs(gap.lqr) < 100 else ""
     return [
         f"  gap         {gap.mean:.2%} on the nominal plant, {gap.worst:.2%} at worst{lqr}",

@@ -78,9 +78,8 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
 def _ran_away(session: Session, outcome: Outcome) -> np.ndarray:
     """Still finite, but ten thousand times beyond a state's usual size."""
     low, high = (end[:, None] for end in session.scales.fence)
-    return ((outcome.low < low) | (outcome.high > high)).any(axis=0) & (
-        not session.settings.iterations
-    )
+    beyond = ((outcome.low < low) | (outcome.high > high)).sum(axis=0) > 0
+    return np.logical_and(beyond, not session.settings.iterations)
 
 
 def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:

@@ -14,6 +14,7 @@ from vglgen.policy.prior import Prior
 
 _NEWTON_STEPS, _MOST_POINTS = 12, 33
 _STEADY = 1e-9  # of each state's spread, per step
+_AS_GOOD = 0.02  # of a typical step's cost
 _NEUTRAL = 1e-5  # a conserved quantity has a pole at 1, give or take the rounding of the weights
 
 
@@ -44,15 +45,16 @@ def equilibria(
     s, p = ca.SX.sym("s", system.ns), ca.SX.sym("p", system.np)
     wanted = to_function(policy, weights)(s, p)
     command = system.actuators.limit(wanted, system.memory.previous(s[system.nx :, 0]))
-    drift = (system.advance(s, command, *system.nominal(p))[0] - s) / scales.spread
+    following, cost = system.advance(s, command, *system.nominal(p))
+    advance, drift = Batched([s, p], [following, cost]), (following - s) / scales.spread
     local = Batched([s, p], [drift, ca.jacobian(drift, s) @ ca.diag(scales.spread)])
 
     def linearised(state: np.ndarray, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         value, jacobian = (np.nan_to_num(v[:, 0], posinf=0, neginf=0) for v in local(state, point))
         return value, jacobian.reshape(system.ns, system.ns).T
 
-    def near(point: np.ndarray, rest: np.ndarray) -> Equilibrium:
-        state, steady = rest, False
+    def near(point: np.ndarray, rest: np.ndarray, guess: np.ndarray) -> Equilibrium:
+        state, steady = guess, False
         for _ in range(_NEWTON_STEPS):
             value, jacobian = linearised(state, point)
             if steady := abs(value).max() < _STEADY:
@@ -65,4 +67,19 @@ def equilibria(
         return Equilibrium(point, state, error, poles[np.argsort(-abs(poles))])
 
     chosen = np.unique(np.linspace(0, len(prior.rests) - 1, _MOST_POINTS).astype(int))
-    return [near(prior.points[i], prior.rests[i].state) for i in chosen]
+    points, rests = prior.points[chosen], [prior.rests[i] for i in chosen]
+    found = [near(point, rest.state, rest.state) for point, rest in zip(points, rests, strict=True)]
+    if all(each.stable for each in found):
+        return found
+
+    # The loop may prefer another resting point that is as good, such as an arm's other elbow.
+    ends = np.transpose([system.central_start(point) for point in points])
+    for _ in range(min(3 * system.problem.horizon, 2000)):
+        ends = advance(ends, points.T)[0]
+    for i, (point, rest, end) in enumerate(zip(points, rests, ends.T, strict=True)):
+        if not found[i].stable and np.isfinite(end).all():
+            other = near(point, rest.state, end)
+            excess = advance(other.state, point)[1].item() - rest.cost
+            if np.isfinite(other.error).all() and excess < _AS_GOOD * scales.step_cost:
+                found[i] = min(found[i], other, key=lambda each: each.radius)
+    return found

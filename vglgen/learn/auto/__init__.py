@@ -20,7 +20,7 @@ _SIZES = ((10, 10), (18, 18), (32, 32))
 _WORTHWHILE = 1e-3  # the share of the cost that more units or more time must save
 _NEARLY_LINEAR = 0.03  # if a network saves less over a prior that settles, no other form is tried
 _EXACT_REST = 0.02  # the head start of a form that keeps the resting point exact
-_CLIFF = 0.01
+_CLIFF, _SCOUTED = 0.01, 96
 _SHORT_SIGHT = 8.0
 _STAGE_WORK, _ALL_WORK = 6e10, 8e11  # in operations of the forward pass
 
@@ -133,10 +133,16 @@ class _Search:
         return gain(start, learner.best)
 
     def _has_cliffs(self, learner: Learner) -> bool:
-        episodes = learner.nominal_sample(len(self.session.held_out) // 8 + 8)
-        costs = Scout(self.session, learner.policy).tries(episodes, learner.best.weights)[0]
+        session, policy, best = self.session, learner.policy, learner.best
+        scout, episodes = Scout(session, policy), learner.nominal_sample(_SCOUTED)
+        costs = scout.tries(episodes, best.weights)[0]
         verdict.check_matters(costs)
-        return regret(costs) > _CLIFF
+        if regret(costs[0], costs.min(axis=0)) > _CLIFF:
+            return True
+        # A policy that misses its resting point may be so far off that no opening alone helps.
+        if not (session.prior and session.prior.attracts) or settles(session, best.outcome.final):
+            return False
+        return regret(costs[0], scout.best_plans(episodes, best.weights).costs) > 5 * _CLIFF
 
     def _choose_basins(self, learner: Learner) -> None:
         before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)

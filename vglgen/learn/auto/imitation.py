@@ -12,7 +12,7 @@ import numpy as np
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
 from vglgen.learn.auto.learner import Learner, Stage, gain
-from vglgen.learn.auto.planner import Planner, Plans, affordable
+from vglgen.learn.auto.planner import Plans
 from vglgen.learn.auto.scout import Scout
 from vglgen.learn.auto.soap import Soap
 from vglgen.learn.descent import finite_sum
@@ -22,7 +22,7 @@ from vglgen.policy.curved import CurvedPolicy
 
 _MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 3, 3e-3
 _REMEMBERED = 4  # rounds
-_POLISH, _PER_PLAN, _UPDATES = 25, 48, 5000
+_PER_PLAN, _UPDATES = 48, 5000
 _VISITED = 0.3
 _SETTLE = Stage(256, 0.001, lasting=4.0)
 _BATCH = (32, 32)  # steps and rows
@@ -32,14 +32,12 @@ _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and
 def imitate(learner: Learner) -> None:
     """Leave the learner with the best weights of any round."""
     session, system = learner.session, learner.session.system
-    planner = Planner(session) if affordable(system) else None
     scout, student = Scout(session, learner.policy), Student(session, learner.policy)
     count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
     weights, lessons, best, idle = learner.best.weights, [], None, 0
     for _ in range(_MOST_ROUNDS):
         episodes = _visited(session, scout, learner.nominal_sample(count), weights)
         plans = scout.best_plans(episodes, weights)
-        plans = planner.improve(episodes, plans, _POLISH) if planner else plans
         if not np.isfinite(plans.costs).any():
             break
         lessons.append(_lessons(session, episodes, plans))

@@ -1,6 +1,6 @@
 """Trying other openings than the policy's own, to find the cliffs in its cost-to-go."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import casadi as ca
 import numpy as np
@@ -9,13 +9,13 @@ from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
-from vglgen.learn.auto.planner import Plans
+from vglgen.learn.auto.planner import Planner, Plans, affordable
 from vglgen.learn.session import Session
 from vglgen.model.system import Episodes
 from vglgen.policy.base import Policy
 from vglgen.simulate.rollout import Rollout, run
 
-_OPENINGS = 32
+_OPENINGS, _POLISH = 32, 25
 _LONGEST = 0.2  # of a push, as a share of the horizon
 
 
@@ -45,12 +45,8 @@ class Scout:
     def tries(self, episodes: Episodes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cost of each opening (rows; the first is none) from each start, and the best ones."""
         session, count = self.session, len(episodes)
-        rng, total = session.rng, count * _OPENINGS
-        lengths = _LONGEST * len(episodes.noise) * rng.random((2, total)) ** 2
-        lengths[1] *= rng.random(total) < 0.5
-        lengths[:, :count] = 0
-        sides = rng.choice([-1.0, 1.0], (session.system.nu, total))
-        openings = np.vstack([lengths.cumsum(axis=0), sides])
+        openings = self._openings(count * _OPENINGS)
+        openings[:2, :count] = 0
         repeated = episodes[np.tile(np.arange(count), _OPENINGS)]
         out = run(self._score, repeated, weights, opening=openings)
         session.steps += int(out["steps"].sum(dtype=float))
@@ -63,12 +59,34 @@ class Scout:
         return Plans.of(run(self._record(), episodes, weights, opening=openings))
 
     def best_plans(self, episodes: Episodes, weights: np.ndarray) -> Plans:
-        return self.follow(episodes, weights, self.tries(episodes, weights)[1])
+        """The best opening and a random one, each optimised. Equal starts share their best plan."""
+        count = len(episodes)
+        openings = self.tries(episodes, weights)[1]
+        if self._planner is None:
+            return self.follow(episodes, weights, openings)
+        both = episodes[np.tile(np.arange(count), 2)]
+        plans = self.follow(both, weights, np.hstack([openings, self._openings(count)]))
+        plans = self._planner.improve(both, plans, _POLISH)
+        given = np.vstack([both.start, both.context])
+        kinds = np.unique(given, axis=1, return_inverse=True)[1].ravel()
+        order = np.argsort(plans.costs)
+        return plans[order[np.unique(kinds[order], return_index=True)[1]][kinds[:count]]]
+
+    @cached_property
+    def _planner(self) -> Planner | None:
+        return Planner(self.session) if affordable(self.session.system) else None
+
+    def _openings(self, count: int) -> np.ndarray:
+        """When each of the two pushes ends, then the first push's side for each control."""
+        rng, system = self.session.rng, self.session.system
+        lengths = _LONGEST * system.problem.horizon * rng.random((2, count)) ** 2
+        lengths[1] *= rng.random(count) < 0.5
+        return np.vstack([lengths.cumsum(axis=0), rng.choice([-1.0, 1.0], (system.nu, count))])
 
 
-def regret(costs: np.ndarray) -> float:
-    """The share of the cost that the best openings would save, given the costs of `tries`."""
-    own, best = costs[0], costs.min(axis=0)
+def regret(own: np.ndarray, others: np.ndarray) -> float:
+    """The share of the episodes' cost that would be saved by taking the others where better."""
+    best = np.minimum(own, others)
     if (np.isinf(own) & np.isfinite(best)).mean() > 0.01:
         return np.inf
     own, best = own[np.isfinite(own)], best[np.isfinite(own)]

@@ -12,10 +12,9 @@ from vglgen.compiler.reference import Batched
 from vglgen.errors import InputError
 from vglgen.export.runtime import Controller
 from vglgen.model.loading import ModelSource, load_problem
-from vglgen.model.scales import survey
 from vglgen.model.system import System
 from vglgen.policy.file import load
-from vglgen.policy.prior import find_prior, with_resting_input
+from vglgen.policy.prior import scales_and_prior, with_resting_input
 from vglgen.simulate.reference import ReferencePlant
 
 try:
@@ -147,7 +146,7 @@ def _system(model: ModelSource) -> System:
     if isinstance(model, str | Path) and Path(model).suffix == ".vgl":
         return load(model).system
     system = System(load_problem(model))
-    prior = find_prior(system, survey(system)) if system.memory.depth else None
+    prior = scales_and_prior(system)[1] if system.memory.depth else None
     return System(with_resting_input(system.problem, prior)) if prior else system
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from vglgen.assess.outcomes import Referee
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.model.scales import Scales, survey
+from vglgen.model.scales import Scales
 from vglgen.model.system import Episodes, System
 from vglgen.policy.controller import TrainedController
-from vglgen.policy.prior import Prior, find_prior
+from vglgen.policy.prior import Prior, scales_and_prior
 from vglgen.simulate.guesses import guesses
 from vglgen.simulate.optimal import OptimalControl, Plan
 from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories, regulator_drive
@@ -29,12 +29,16 @@ class Bench:
         return self.controller.system
 
     @cached_property
-    def scales(self) -> Scales:
-        return survey(self.system)
+    def _surveyed(self) -> tuple[Scales, Prior | None]:
+        return scales_and_prior(self.system)
 
-    @cached_property
+    @property
+    def scales(self) -> Scales:
+        return self._surveyed[0]
+
+    @property
     def prior(self) -> Prior | None:
-        return find_prior(self.system, self.scales)
+        return self._surveyed[1]
 
     @cached_property
     def plant(self) -> ReferencePlant:

@@ -10,10 +10,9 @@ import numpy as np
 from vglgen.compiler.graph import Formula
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
-from vglgen.model.scales import survey
 from vglgen.model.system import Episodes, System
 from vglgen.policy.base import Policy, freeze, thaw
-from vglgen.policy.prior import find_prior, with_resting_input
+from vglgen.policy.prior import scales_and_prior, with_resting_input
 from vglgen.simulate.rollout import Outcome, Simulator
 
 
@@ -51,8 +50,7 @@ class Session:
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
-        self.scales = survey(self.system)
-        self.prior = find_prior(self.system, self.scales)
+        self.scales, self.prior = scales_and_prior(self.system)
         if self.prior:
             self.system = System(with_resting_input(self.system.problem, self.prior))
         self.held_out = self.system.scoring_episodes(self.rng)

@@ -70,6 +70,14 @@ def survey(system: System) -> Scales:
         )
         centre = np.clip(centre, low + reach, high - reach)
 
+    # A start range that the controls dwarf within a few steps says little of a state's size.
+    state = episodes.start[:, 0]
+    held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
+    for _ in range(min(system.problem.horizon // 10 + 1, 10) + system.problem.delay):
+        state = advance(state, held, episodes.context[:, 0], np.zeros(system.nw))[0]
+    moved = middle_and_spread(np.nan_to_num(state, posinf=0, neginf=0))[1]
+    start_spread = np.where(start_spread > 0, np.maximum(start_spread, moved / 200), 0)
+
     state, alive = episodes.start, np.ones(_EPISODES, bool)
     states, contexts, costs = [state], [episodes.context], [np.zeros(1)]
     steps = min(system.problem.horizon, _MOST_STEPS)

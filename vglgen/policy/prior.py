@@ -11,7 +11,7 @@ from vglgen.compiler.symbolic import column, to_formula
 from vglgen.compiler.trace import Trace
 from vglgen.model.actuators import clip
 from vglgen.model.problem import Problem, middles, ranges
-from vglgen.model.scales import Scales
+from vglgen.model.scales import Scales, survey
 from vglgen.model.system import System
 from vglgen.policy.resting import Rest, RestFinder
 
@@ -150,6 +150,17 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
         if (prior := Prior(system, scales, np.array(points), rests)).exact:
             return prior
     return Prior(system, scales, np.array(points), rests)
+
+
+def scales_and_prior(system: System) -> tuple[Scales, Prior | None]:
+    """The scales take in the resting points, however far those are from the starts."""
+    scales = survey(system)
+    prior = find_prior(system, scales)
+    if prior and prior.attracts:
+        rests = np.array([rest.state for rest in prior.rests])
+        if (wider := scales.covering(rests.min(axis=0), rests.max(axis=0))) is not scales:
+            return wider, find_prior(system, wider) or prior
+    return scales, prior
 
 
 def with_resting_input(problem: Problem, prior: Prior) -> Problem:

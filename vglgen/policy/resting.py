@@ -129,7 +129,7 @@ class RestFinder:
             before, z = z, self._solver(x0=z, p=given, lbx=low, ubx=high, ubg=0)["x"].full().ravel()
             drift = self._drift(z, widened)[0][:, 0] / self._sizes
             costate = costate + firmness * drift / self._sizes
-            if not abs(z).max() < 1e3:
+            if not abs(z).max() < 1e5:
                 return None
             if width == _SHARP and abs(z - before).max() < 1e-5 and abs(drift).max() < 1e-8:
                 break

@@ -5,6 +5,7 @@ import math
 
 import casadi as ca
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
@@ -130,7 +131,7 @@ def _check_finite(system: System, episodes: Episodes) -> None:
 
 def _check_stiffness(system: System, episodes: Episodes) -> None:
     problem = system.problem
-    modes = continuous_modes(system, episodes)
+    modes = continuous_modes(system, episodes[: max(2**16 // system.nx**2, 8)])  # if large, a few
 
     def unstable(substeps: int) -> bool:
         z = modes * problem.dt / substeps
@@ -164,4 +165,5 @@ def continuous_modes(system: System, episodes: Episodes) -> np.ndarray:
         episodes.start, middles(system.problem.controls), episodes.context, np.zeros(system.nw)
     )
     finite = np.nan_to_num(flat.T, nan=0, posinf=0, neginf=0)
-    return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))
+    with threadpool_limits(1):  # on a busy machine, threads make these many times slower
+        return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))

@@ -86,6 +86,7 @@ class Signals:
     ) -> ca.SX:
         """The value as a column, if it uses only these roles."""
         result = arguments.expression(value, size, what)
+        _check_operations(result)
         for symbol in ca.symvar(result):
             if symbol.element_hash() not in self._places:
                 raise InputError(
@@ -104,8 +105,7 @@ class Signals:
 
     def formulas(self, values: Mapping[str, ca.SX]) -> dict[str, Formula]:
         """The finished expressions as formulas, if they can become C."""
-        size = ca.n_nodes(column(*values.values()))
-        whole_number(size, "operations per step", what="The count of the model's operations")
+        _check_operations(column(*values.values()))
         try:
             return {key: self._formula(value, "The model", key) for key, value in values.items()}
         except InputError:
@@ -122,6 +122,14 @@ class Signals:
         if any(node.op == "const" and math.isnan(node.data) for node in formula.nodes):
             raise InputError(f"{what} contains a NaN. Look for 0/0, or the root of a negative.")
         return formula
+
+
+def _check_operations(value: ca.SX) -> None:
+    count, limit = ca.n_nodes(value), LIMITS["operations per step"]
+    if count > limit:
+        raise InputError(
+            f"The model has at least {count:,} operations, and the limit is {limit:,}. Simplify it."
+        )
 
 
 def vector_size(size: Any, name: Any) -> int:

@@ -60,7 +60,10 @@ def _gap(gap: "Gap | None") -> list[str]:
     if gap is None:
         return ["  gap         not measured; --optimal N has IPOPT solve N starts"]
     if not gap.starts:
-        return [f"  gap         unknown: IPOPT solved none of {gap.unsolved} starts"]
+        causes = "soft constraints that cannot be kept, or steps in the dynamics or costs"
+        return [f"  gap         unknown: IPOPT solved none of {gap.unsolved} starts ({causes})"]
+    if gap.optimum == 0 and gap.cost:
+        return [f"  gap         undefined: the nominal optimum is 0, and the cost {gap.cost:.3g}"]
     notes = [f"{gap.cost:.6g} against IPOPT's {gap.optimum:.6g} from {gap.starts} starts"]
     notes += [f"it solved none of {gap.unsolved} more"] * bool(gap.unsolved)
     notes += [f"it stalled at a kink on {gap.stalled}"] * bool(gap.stalled)

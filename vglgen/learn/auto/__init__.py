@@ -21,7 +21,8 @@ _WORTHWHILE = 1e-3  # the share of the cost that more units or more time must sa
 _NEARLY_LINEAR = 0.03  # if a network saves less over a prior that settles, no other form is tried
 _EXACT_REST = 0.02  # the head start of a form that keeps the resting point exact
 _CLIFF, _SCOUTED = 0.01, 96
-_SHORT_SIGHT = 8.0
+_SHORT_SIGHT, _CHAOTIC = 8.0, 0.02
+_HEAVY = 8000  # operations per step, beyond which compiling more than one form would take long
 _STAGE_WORK, _ALL_WORK = 6e10, 8e11  # in operations of the forward pass
 
 Finalist = tuple[CurvedPolicy, Candidate]
@@ -54,15 +55,20 @@ def _first_stage(policy: CurvedPolicy, iterations: int) -> Stage:
 class _Search:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.sizes = (session.settings.hidden,) if session.settings.hidden else _SIZES
         self.finalists: list[Finalist] = []
         self.notes: list[str] = []
         self._operations, self._work = operations(session.system), 0.0
+        self._rate = 0.01
+        self._heavy = self._operations > _HEAVY
+        only = session.settings.hidden or self._heavy and _SIZES[1]
+        self.sizes = (only,) if only else _SIZES
 
     def run(self) -> None:
         session = self.session
-        if session.settings.init:
+        if session.settings.init or self._heavy:
             entrants = [starting_learner(session, self.sizes[0])]
+            if not session.settings.init:
+                self._train(entrants[0], "first stage", _first_stage(entrants[0].policy, 800))
         else:
             entrants = self._race()
             if rescale(session, min(entrants, key=self._handicapped).best.outcome):
@@ -70,7 +76,7 @@ class _Search:
         learner = min(entrants, key=self._handicapped)
         self._converge(learner, 1500)
         # Where the gradient strays, a cliff is likely, and growing first would be wasted.
-        if not (learner.strayed and self._has_cliffs(learner)):
+        if not (learner.astray > _CHAOTIC and self._has_cliffs(learner)):
             learner = self._grow(learner)
             if not self._has_cliffs(learner):
                 return
@@ -110,24 +116,27 @@ class _Search:
             learner = learner.widened(hidden)
             if self._converge(learner, 1500) < _WORTHWHILE:
                 return learner
-        self._converge(learner, 3000, repeats=3)
+        self._converge(learner, 3000, repeats=4)
         return learner
 
     def _wider(self, learner: Learner) -> list[tuple[int, ...]]:
         now = learner.policy.hidden
         return [new for new in self.sizes if len(new) == len(now) and min(new) > max(now)]
 
-    def _converge(
-        self, learner: Learner, iterations: int, repeats: int = 1, rate: float = 0.01
-    ) -> float:
+    def _converge(self, learner: Learner, iterations: int, repeats: int = 1) -> float:
         """Stages of doubling length, until one saves little. Returns what they saved in all."""
         start, name = learner.best, f"{','.join(map(str, learner.policy.hidden))} units"
         for i in range(repeats):
-            saved = self._train(learner, name, Stage(iterations << i, rate))
-            if learner.strayed:
+            saved = self._train(learner, name, Stage(iterations << i, self._rate))
+            if learner.astray > max(saved, _WORTHWHILE / 2):
+                # The steps were too rough to keep what had been learned.
+                gentler = self._train(learner, name, Stage(iterations, self._rate / 4))
+                self._rate /= 4 if gentler > max(saved, _WORTHWHILE) else 1
+                saved = max(saved, gentler)
+            if (astray := learner.astray) > _CHAOTIC:
                 # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
-                self._train(learner, name, Stage(750, rate / 4, lasting=_SHORT_SIGHT / 2))
-                learner.strayed = True
+                self._train(learner, name, Stage(750, self._rate / 4, lasting=_SHORT_SIGHT / 2))
+                learner.astray = astray
             if saved < 2 * _WORTHWHILE or 2 * self._work > _ALL_WORK:
                 break
         return gain(start, learner.best)
@@ -149,7 +158,8 @@ class _Search:
         for hidden in self._wider(learner)[-1:]:
             learner = learner.widened(hidden)
         imitate(learner)
-        self._converge(learner, 1000, repeats=3, rate=0.002)
+        self._rate = 0.002
+        self._converge(learner, 1000, repeats=3)
         if gain(before, learner.best) > _WORTHWHILE:
             self.notes.append("basins chosen by a global stage")
 

@@ -21,9 +21,11 @@ from vglgen.policy.curved import CurvedPolicy
 from vglgen.simulate.rollout import run
 
 BATCH = 64
-_LIMIT = 5.0  # on a costate, in upper quartiles of the episodes' largest
+# On a costate, in upper quartiles of the episodes' largest. The rare episode that breaks a soft
+# constraint has to count for more than the rare chaotic one.
+_LIMIT, _CONSTRAINED_LIMIT = 5.0, 30.0
 _SLACK = 0.6
-_ASTRAY, _RETREAT = 0.02, 0.2  # shares by which the cost has risen above its best
+_RETREAT = 0.2  # a rise in the cost that sends a stage back to its best weights, at half the rate
 
 
 class Stage(NamedTuple):
@@ -57,12 +59,13 @@ class Learner:
         self._kernel = Kernel(value_gradient(policy), threads=session.settings.threads)
         fresh = policy.network.initial_weights(session.rng)
         self.best = self.judge(fresh if weights is None else weights)
-        self.strayed = False  # whether the last stage went far above its best
+        self.astray = 0.0  # the share by which the last stage's cost ended, or fled, above its best
 
     def train(self, name: str, stage: Stage) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
         session, settings, layers = self.session, self.session.settings, self.policy.network.layers
         horizon, limit = max(session.system.problem.horizon, 50), 0.0
+        most = _CONSTRAINED_LIMIT if len(session.scales.constraints) else _LIMIT
 
         def sweep(episodes: Episodes, weights: np.ndarray, done: float) -> dict[str, np.ndarray]:
             nonlocal limit
@@ -77,22 +80,22 @@ class Learner:
                 slack=_SLACK,
             )
             peaks = np.sort(outputs["peak"][outputs["peak"] > 0])
-            if len(peaks) and (typical := _LIMIT * float(peaks[len(peaks) * 3 // 4])) < math.inf:
+            if len(peaks) and (typical := most * float(peaks[len(peaks) * 3 // 4])) < math.inf:
                 limit += (typical - limit) * (0.1 if limit else 1)
             return outputs
 
         def retreat(latest: Candidate, best: Candidate) -> bool:
             if stage.fading or gain(latest, best) < _RETREAT:
                 return False
-            soap.rate, self.strayed = soap.rate / 2, True
+            soap.rate, self.astray = soap.rate / 2, _RETREAT
             return True
 
-        session.penalty, before, self.strayed = self.penalty, self.best, False
+        session.penalty, before, self.astray = self.penalty, self.best, 0.0
         soap, batch = Soap(layers, stage.rate), settings.batch or BATCH
         optimiser = optimiser_named(settings.optimiser, layers) if settings.optimiser else soap
         given = before.weights, optimiser, stage.iterations, batch, retreat
         self.best = descend(session, name, sweep, self.judge, *given)
-        self.strayed |= gain(self.judge.latest, self.best) > _ASTRAY
+        self.astray = max(self.astray, gain(self.judge.latest, self.best))
         return gain(before, self.best)
 
     def nominal_sample(self, count: int) -> Episodes:

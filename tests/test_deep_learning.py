@@ -63,7 +63,7 @@ def test_a_method_starts_from_a_controller_of_the_same_form(models, tmp_path):
         again = vglgen.train(model, tmp_path, method=method, init=first.file, **SHORT)
         fresh = vglgen.train(model, tmp_path, method=method, **SHORT)
         assert again.cost < 1.02 * first.cost < 0.5 * fresh.cost
-    for other in ({"method": "sac", "hidden": (8,)}, {"method": "vgl-omega"}):
+    for other in ({"method": "sac", "hidden": (8,)}, {"method": "vgl-omega"}, {"method": "auto"}):
         with pytest.raises(InputError, match="another form"):
             vglgen.train(model, tmp_path, init=first.file, **SHORT, **other)
 

@@ -92,14 +92,16 @@ class Kernel:
     def _laid_out(
         self, port: Port, value: ArrayLike, rows: int, steps: int, stride: int
     ) -> np.ndarray:
-        array, shape = np.asarray(value, self.dtype), _shape(port, steps, rows)
-        if array.shape != shape:
-            array = np.broadcast_to(array, shape)
-        if port.extent != "shared" and stride != rows:
-            array = array.take(np.arange(stride), axis=-1, mode="clip")
-        return np.ascontiguousarray(array)
+        shape, padded = _shape(port, steps, rows), stride != rows and port.extent != "shared"
+        if isinstance(value, np.ndarray) and value.shape == shape and not padded:
+            return np.ascontiguousarray(value, self.dtype)
+        array = np.empty(shape, self.dtype)
+        array[...] = value
+        return array.take(np.arange(stride), axis=-1, mode="clip") if padded else array
 
 
 def _shape(port: Port, steps: int, rows: int) -> tuple[int, ...]:
     size = len(port.nodes)
-    return {"shared": (size,), "row": (size, rows), "step": (steps, size, rows)}[port.extent]
+    if port.extent == "shared":
+        return (size,)
+    return (size, rows) if port.extent == "row" else (steps, size, rows)

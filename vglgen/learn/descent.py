@@ -1,5 +1,6 @@
 """The loop that the gradient methods share: sample, sweep, step, and now and then judge."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -52,4 +53,8 @@ def descend(
 
 def finite_sum(gradients: np.ndarray) -> np.ndarray:
     """The tasks' gradients added up, without any that overflowed."""
+    with np.errstate(invalid="ignore"):
+        total = gradients.sum(axis=0, dtype=float)
+    if math.isfinite(total @ total):
+        return total
     return gradients[np.isfinite(gradients).all(axis=1)].sum(axis=0, dtype=float)

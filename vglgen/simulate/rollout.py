@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import casadi as ca
 import numpy as np
@@ -96,7 +97,7 @@ class Outcome:
     states: np.ndarray  # (horizon, ns, n) if recorded, meaningful up to `steps`
     commands: np.ndarray
 
-    @property
+    @cached_property
     def cost(self) -> float:
         return float(self.costs.mean())
 

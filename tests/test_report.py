@@ -110,6 +110,13 @@ def test_a_costly_controller_and_stale_c_each_fail(tmp_path):
     assert "compiled double C" in result.html.read_text()
 
 
+def test_a_gap_that_may_pay_for_noise_fails_only_on_request(tmp_path):
+    file = stick_controller(tmp_path, "model.sensor(angle, std=1e-4)", GAIN * [1, 3])
+    result = quick_report(file, max_gap=0.1)
+    assert "at most 10% is allowed" in texts(result, "fail")
+    assert "pays for noise" in texts(quick_report(file), "caution")
+
+
 def test_a_slow_loop_is_a_caution_unless_success_is_required(tmp_path):
     file = stick_controller(tmp_path, "model.horizon = 6")
     assert "the loop is slow" in texts(quick_report(file, optimal=0), "caution")

@@ -146,6 +146,18 @@ def test_local_workers_end_with_a_killed_driver_and_the_sweep_goes_on(local, mod
     assert [t.sha256 for t in resumed.trials] == [t.sha256 for t in local.trials]
 
 
+def test_a_broken_compiler_does_not_use_up_a_trial(local, model, tmp_path, monkeypatch):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(CheckFailed, match="^The C does not compile"),
+    ):
+        patch.setenv("VGLGEN_CC", "false")
+        vglgen.sweep(model, 1, vary=VARY, out=tmp_path)
+    assert (
+        vglgen.sweep(model, 1, vary=VARY, out=tmp_path).trials[0].sha256 == local.trials[0].sha256
+    )
+
+
 def test_a_dead_local_worker_is_reported():
     with pytest.raises(CheckFailed, match="run the same sweep again"), pools.local_pool(1) as pool:
         pool.submit(os._exit, 1).result()

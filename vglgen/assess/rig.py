@@ -14,9 +14,9 @@ from vglgen.compiler.reference import Batched
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.model.problem import Problem
-from vglgen.model.scales import survey
+from vglgen.model.scales import Scales
 from vglgen.model.system import Episodes, System
-from vglgen.policy.prior import Prior, find_prior, with_resting_input
+from vglgen.policy.prior import Prior, scales_and_prior, with_resting_input
 from vglgen.simulate.optimal import Plan
 from vglgen.simulate.reference import Drive
 from vglgen.simulate.stability import Equilibrium, equilibria
@@ -42,9 +42,8 @@ class Rig(Bench):
         return self._other_system if self.other else self.controller.system
 
     @cached_property
-    def prior(self) -> Prior | None:
-        system = System(self.other) if self.other else self.system
-        return find_prior(system, survey(system) if self.other else self.scales)
+    def _surveyed(self) -> tuple[Scales, Prior | None]:
+        return scales_and_prior(System(self.other) if self.other else self.system)
 
     @cached_property
     def thrift(self) -> float:

@@ -27,7 +27,9 @@ class Reason:
     text: str
 
 
-def reasons(rig: Rig, found: Dossier, min_success: float | None, max_gap: float) -> list[Reason]:
+def reasons(
+    rig: Rig, found: Dossier, min_success: float | None, max_gap: float | None
+) -> list[Reason]:
     return [
         *_success(rig, found, min_success),
         *_cost(found, max_gap),
@@ -71,7 +73,7 @@ def _success(rig: Rig, found: Dossier, required: float | None) -> Iterator[Reaso
         yield Reason("fail", f"{text} At least {100 * least:g}% must succeed.")
 
 
-def _cost(found: Dossier, max_gap: float) -> Iterator[Reason]:
+def _cost(found: Dossier, max_gap: float | None) -> Iterator[Reason]:
     gap = found.gap
     if gap is None or not gap.starts:
         why = "IPOPT solved no start" if gap else "give --optimal N to have IPOPT solve N starts"
@@ -82,8 +84,12 @@ def _cost(found: Dossier, max_gap: float) -> Iterator[Reason]:
         text = (
             f"The cost is {size} IPOPT's optimum, over {gap.starts} start{'s' * (gap.starts > 1)}"
         )
-        if not mean <= max_gap:
-            yield Reason("fail", f"{text}; at most {100 * max_gap:g}% is allowed.")
+        most = MAX_GAP if max_gap is None else max_gap
+        if max_gap is None and gap.hedged and _CLOSE < mean < math.inf:
+            hedge = "Part of that pays for noise or uncertainty, which the optimum is spared"
+            yield Reason("caution", f"{text}. {hedge}.")
+        elif not mean <= most:
+            yield Reason("fail", f"{text}; at most {100 * most:g}% is allowed.")
         else:
             yield Reason("pass" if mean <= _CLOSE else "caution", f"{text}.")
     if found.lqr is not None and found.lqr.succeeded.sum() >= found.own.succeeded.sum():

@@ -76,8 +76,8 @@ def report(
         float | None, Option(help="The share of episodes that must succeed; 0.95 by default.")
     ] = None,
     max_gap: Annotated[
-        float, Option(help="The verdict fails if the cost is further above the optimum.")
-    ] = 0.1,
+        float | None, Option(help="The share by which the cost may exceed the optimum; 0.1.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE.html", help="By default, NAME.html beside the file.")
     ] = None,

@@ -18,7 +18,7 @@ from vglgen.assess.gap import Gap, affordable_starts
 from vglgen.assess.maps import state_pairs
 from vglgen.assess.margins import Margins
 from vglgen.assess.rig import Rig
-from vglgen.assess.verdict import LEVELS, MAX_GAP, Level, Reason, reasons
+from vglgen.assess.verdict import LEVELS, Level, Reason, reasons
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.toolchain import host_compiler, run_compiler
 from vglgen.errors import CheckFailed, InputError
@@ -68,7 +68,7 @@ def report(
     targets: Sequence[str] | None = None,
     optimal: int | None = None,
     min_success: float | None = None,
-    max_gap: float = MAX_GAP,
+    max_gap: float | None = None,
     seed: int = 0,
     precision: Precision | None = None,
     out: str | Path | None = None,
@@ -80,7 +80,7 @@ def report(
     `plant` is another model to control. `pairs` names states to map, as in `["angle,spin"]`.
     """
     seed = whole_number(seed, "seed", 0, "--seed")
-    if not 0 <= (min_success or 0) <= 1 or not max_gap >= 0:
+    if not 0 <= (min_success or 0) <= 1 or not (max_gap or 0) >= 0:
         raise InputError("--min-success must be a share from 0 to 1, and --max-gap at least 0.")
     targets = list(TARGETS) if targets is None else [t for t in targets if t != "none"]
     for target in targets:

@@ -42,6 +42,9 @@ def run_trial(problem: Problem, options: dict[str, Any], target: str, driver: st
             controller = train_controller(problem, Settings.of(**options, threads=1))
             chip = footprint(controller, target)
         except CheckFailed as error:
+            # A compiler that is broken, or stopped with its worker, says nothing of the trial.
+            if str(error).startswith("The C does not compile"):
+                raise
             return Result(str(error))
         keeps = not problem.size("constraints") or _breaking(Bench(controller)) <= _MOST_BREAKING
     cost = controller.record.scores["cost"]

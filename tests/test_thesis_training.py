@@ -52,7 +52,9 @@ def test_each_method_lands_the_lander_and_ends_in_verified_c(models, tmp_path, m
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_learns_on_a_plant_with_memory_and_limits(tmp_path, method):
-    trained = vglgen.train(awkward(), tmp_path, method=method, iterations=1000, batch=48, threads=1)
+    # At its default rate, ADHDP diverges here on about one seed in five.
+    options = {"method": method, "actor_rate": 3e-4 if method == "adhdp" else None}
+    trained = vglgen.train(awkward(), tmp_path, iterations=1000, batch=48, threads=1, **options)
     untrained, best = costs(trained)
     assert best < 0.7 * untrained
     assert trained.steps == 1000 * 48 * 15
@@ -65,6 +67,7 @@ def test_each_method_learns_on_a_plant_with_memory_and_limits(tmp_path, method):
         {"method": "vgl-omega", "policy": "quadratic", "optimiser": "cg"},
         {"method": "vgl-omega", "critic": "scalar", "shortcuts": True, "activation": "logistic"},
         {"method": "vgl-omega", "online": True},
+        {"method": "vgl-omega", "policy": "continuous"},
         {"method": "bptt", "policy": "network", "optimiser": "sgd"},
         {"method": "vgl", "online": True},
         {"method": "vgl", "policy": "bang-bang"},

@@ -21,7 +21,7 @@ from vglgen.learn.session import Session
 from vglgen.learn.thesis import gradients
 from vglgen.learn.thesis.assembly import assemble
 from vglgen.learn.thesis.online import Online
-from vglgen.learn.thesis.options import METHODS, Options, chosen_options, is_exact
+from vglgen.learn.thesis.options import METHODS, Options, chosen_options, descends_cost
 from vglgen.learn.thesis.review import LARGEST_WEIGHT, Reviewer
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.unclipped import Unclipped
@@ -71,7 +71,7 @@ def batch_scan(
 ) -> Scan:
     if method == "bptt":
         return gradients.bptt(system, rule.policy, rule.policy.network.layers, fence)
-    if is_exact(method, options) and isinstance(rule.policy, Greedy):
+    if descends_cost(method, options) and isinstance(rule.policy, Greedy) and rule.shifted:
         return gradients.vgl_omega(system, rule.policy, fence)
     return batch_update(system, rule, fence)
 
@@ -80,7 +80,7 @@ def _optimiser(name: str, method: str, options: Options, rule: Rule) -> Optimise
     if options.online and name in ("rprop", "cg"):
         raise InputError(f"--optimiser {name} needs whole batches. Use adam or sgd with --online.")
     rates = [options.critic_rate, options.actor_rate]
-    if name == "adam" and not is_exact(method, options):
+    if name == "adam" and not descends_cost(method, options):
         # The critic has to keep up with the policy that it describes.
         scale = 0.2 if options.online else 1
         rates = [rates[0] or 0.01 * scale, rates[1] or 0.001 * scale]

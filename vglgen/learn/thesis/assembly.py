@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vglgen.errors import InputError
-from vglgen.learn.thesis.options import LEARN_GRADIENTS, Options, is_exact
+from vglgen.learn.thesis.options import LEARN_GRADIENTS, Options, descends_cost
 from vglgen.learn.thesis.rule import Rule
 from vglgen.model.scales import Scales
 from vglgen.model.system import System
@@ -31,7 +31,9 @@ def assemble(
     law = GreedyLaw(system, scales, options.policy if greedy else "continuous", options.softness)
     if options.policy == "bang-bang" and len(law.squashed) < system.nu:
         raise InputError("A bang-bang policy needs two bounds on every control. Give them bounds.")
-    worth = worth or (law.worth if is_exact(method, options) else typical_value(system, scales))
+    worth = worth or (
+        law.worth if descends_cost(method, options) else typical_value(system, scales)
+    )
     critic = _CRITICS[options.critic](system, scales, shape, worth)
 
     # The identity, for states scaled to ±1. No command depends on the gradient along the clock.

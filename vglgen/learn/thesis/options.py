@@ -88,7 +88,7 @@ def chosen_options(method: str, given: dict[str, Any]) -> Options:
         ridge = 0.1 if options.lambda_ < 1 or options.online else 0.0
         policy = "continuous" if options.online else own.policy
         options = replace(replace(own, ridge=ridge, policy=policy), **given)
-    if not is_exact(method, options):
+    if not descends_cost(method, options):
         # A critic that learns true gradients cannot make up for a soft law by growing.
         options = replace(options, softness=0.05)
     options = replace(options, **given)
@@ -98,10 +98,10 @@ def chosen_options(method: str, given: dict[str, Any]) -> Options:
     return options
 
 
-def is_exact(method: str, options: Options) -> bool:
-    """Whether the update is the gradient of the cost itself."""
+def descends_cost(method: str, options: Options) -> bool:
+    """Whether the update is the gradient of the cost: exactly so, or as the step gets small."""
     plain = options.lambda_ == 1 and not (options.ridge or options.exploration)
-    return method == "bptt" or (method == "vgl-omega" and plain and options.policy in SHIFTED)
+    return method == "bptt" or (method == "vgl-omega" and plain)
 
 
 def _conflicts(method: str, o: Options, given: dict[str, Any]) -> list[tuple[bool, str]]:

@@ -8,7 +8,7 @@ import vglgen
 from benchmarks.speed.measuring import call, heading, row
 from benchmarks.speed.plants import HORIZON, PLANTS
 from vglgen.compiler.kernel import available_cores
-from vglgen.compiler.toolchain import host_compiler, interface, load_library
+from vglgen.compiler.toolchain import host_compiler, interface, load_library, predefined_macros
 
 _CASES = [
     (name, (n, n), batch) for n, batch in ((32, 1024), (64, 1024), (32, 64)) for name in PLANTS
@@ -66,7 +66,10 @@ def peak() -> float:
 def beside_jax(seconds: float, avx2: bool) -> None:
     variables, cores = {}, available_cores()
     if avx2:
-        variables["VGLGEN_CC"] = shlex.join([*host_compiler(), "-mno-avx512f"])
+        compiler = (*host_compiler(), "-march=haswell")
+        if "AVX512" in predefined_macros(compiler):
+            raise RuntimeError(f"{compiler} still uses AVX-512")
+        variables["VGLGEN_CC"] = shlex.join(compiler)
         variables["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX2"
     heading("Plant", "Hidden", "Episodes", "JAX", *_METHODS, "Peak memory")
     for name, hidden, batch in _CASES[: 2 if avx2 else None]:

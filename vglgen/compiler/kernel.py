@@ -11,9 +11,9 @@ from vglgen.compiler.crew import MOST_TASKS, crew, ffi
 from vglgen.compiler.lowering import VECTOR_BYTES, lower, weight_count
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.scan import Port, Scan
-from vglgen.compiler.toolchain import load_library
+from vglgen.compiler.toolchain import cpu_flags, host_compiler, load_library
 
-_FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-Wno-psabi")
+_FLAGS = ("-O2", "-ffp-contract=fast", "-Wno-psabi")
 _MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
 _JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
 
@@ -43,7 +43,7 @@ class Kernel:
         self._reads, self._writes = scan.reads, scan.writes
         self._weights, self._learns = weight_count(scan), bool(scan.updates)
         sources = {name: text.encode() for name, text in lower(scan, format).items()}
-        self._library = load_library(sources, _FLAGS, ffi)
+        self._library = load_library(sources, (*_FLAGS, *cpu_flags(host_compiler())), ffi)
 
     def __call__(
         self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike

@@ -33,6 +33,13 @@ def host_compiler() -> tuple[str, ...]:
     return tuple(shlex.split(os.environ.get("VGLGEN_CC", ""))) or bundled_compiler()
 
 
+def cpu_flags(compiler: Sequence[str]) -> tuple[str, ...]:
+    """Build for this very CPU, unless the compiler's own command names one."""
+    return (
+        () if any(word.startswith(("-march", "-mcpu")) for word in compiler) else ("-march=native",)
+    )
+
+
 def run_compiler(command: Sequence[str], folder: Path, kept: Path | None = None) -> str:
     """Run a compiler in a scratch folder, and return what it prints.
 
@@ -57,11 +64,11 @@ def run_compiler(command: Sequence[str], folder: Path, kept: Path | None = None)
 
 
 @cache
-def _identity(compiler: tuple[str, ...]) -> str:
-    """The predefined macros, which give the compiler's version and this CPU's features."""
+def predefined_macros(compiler: tuple[str, ...]) -> str:
+    """They give the compiler's version and the CPU's features."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "empty.c").touch()
-        return run_compiler([*compiler, "-march=native", "-E", "-dM", "empty.c"], Path(folder))
+        return run_compiler([*compiler, *cpu_flags(compiler), "-E", "-dM", "empty.c"], Path(folder))
 
 
 def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
@@ -70,7 +77,7 @@ def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
     Its name is a hash of all that shapes it, so a changed source is never served stale code.
     """
     compiler = host_compiler()
-    recipe = repr((sorted(sources.items()), flags, LIBRARY_FLAGS, _identity(compiler)))
+    recipe = repr((sorted(sources.items()), flags, LIBRARY_FLAGS, predefined_macros(compiler)))
     path = cache_folder() / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.so"
     # Each entry ends in its own checksum, which the loader ignores.
     cached = path.read_bytes() if os.access(path, os.R_OK) and path.is_file() else b""

@@ -60,7 +60,7 @@ def test_a_linear_quadratic_problem_gets_the_gain_of_lqr(seed, tmp_path):
     controller = vglgen.Controller(vglgen.train(model, tmp_path, seed=seed).file)
     p = scipy.linalg.solve_discrete_are(a, b, q, r)
     gain = np.linalg.solve(r + b.T @ p @ b, b.T @ p @ a)
-    assert -controller(np.eye(3)).T == pytest.approx(gain, abs=1e-4)
+    assert pytest.approx(gain, abs=1e-4) == -controller(np.eye(3)).T
 
 
 def test_the_lander_is_optimal_and_small(lander_file):
@@ -167,6 +167,17 @@ def test_a_plant_that_cannot_be_held_fails(tmp_path):
     with pytest.raises(vglgen.CheckFailed, match="diverged.*narrow the start ranges"):
         vglgen.train(scalar(1.6, bounds=(-0.3, 0.3)), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_plant_that_turns_stiff_is_told_its_substeps(tmp_path):
+    model = Model("igniting", dt=0.1, horizon=36)
+    heat, u = model.state("heat", start=(0, 0.5)), model.control("u", bounds=(-0.1, 0.1))
+    model.derivative(heat, 1 + u)
+    model.cost(heat**2 + u**2)
+    fuel = model.state("fuel", start=(0.5, 1))
+    model.derivative(fuel, -(heat**5) * fuel)
+    with pytest.raises(vglgen.CheckFailed, match=r"substeps=\d+"):
+        vglgen.train(model, tmp_path, iterations=2)
 
 
 def test_worse_than_lqr_fails():

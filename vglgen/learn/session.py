@@ -64,6 +64,12 @@ class Session:
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 
+    def planning_sample(self, count: int) -> Episodes:
+        """Episodes to plan in: with nothing hidden, which a plan could otherwise exploit."""
+        episodes = self.system.nominal_episodes(self.sample(count))
+        episodes.context[self.system.penalty] = self.penalty.context[:, None]
+        return episodes
+
     def report(self, stage: str, done: float) -> None:
         self.done = done
         cost = self.best.outcome.cost if self.best else math.nan

@@ -7,8 +7,8 @@ from importlib.metadata import version
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vglgen.errors import CheckFailed
 from vglgen.interrupts import reliable_ctrl_c
+from vglgen.learn.divergence import check_divergence
 from vglgen.learn.session import Judge, Session, Status
 from vglgen.learn.settings import Settings, method_module
 from vglgen.model.problem import Problem, ranges
@@ -53,13 +53,8 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
     # The held-out starts chose the weights, so the reported cost comes from others.
     episodes = system.scoring_episodes(np.random.default_rng(2**63))
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
-    lost = int((np.isinf(outcome.costs) | _ran_away(session, outcome)).sum())
-    if lost and not interrupted:
-        raise CheckFailed(
-            f"Training diverged: {lost} of {len(episodes)} test episodes run away or turn to NaN. "
-            "Check that the controls can hold the plant from every start, narrow the start ranges, "
-            "or end runaway episodes with model.stop_when."
-        )
+    if not interrupted:
+        check_divergence(session, episodes, outcome)
     scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
     if interrupted:
         scores["done"] = session.done
@@ -73,13 +68,6 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
     )
     region = _region(system, [outcome, best.outcome])
     return TrainedController(system.problem, best.policy, best.weights, region, record)
-
-
-def _ran_away(session: Session, outcome: Outcome) -> np.ndarray:
-    """Still finite, but ten thousand times beyond a state's usual size."""
-    low, high = (end[:, None] for end in session.scales.fence)
-    beyond = ((outcome.low < low) | (outcome.high > high)).sum(axis=0) > 0
-    return np.logical_and(beyond, not session.settings.iterations)
 
 
 def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:

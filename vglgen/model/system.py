@@ -13,7 +13,7 @@ import casadi as ca
 import numpy as np
 
 from vglgen.compiler.reference import Batched
-from vglgen.compiler.symbolic import column
+from vglgen.compiler.symbolic import column, operation_count
 from vglgen.model.memory import Memory
 from vglgen.model.problem import Problem, middles, ranges
 
@@ -63,6 +63,11 @@ class System:
         sizes = {"s": self.ns, "u": self.nu, "context": self.nc, "noise": self.nw}
         s, u, context, noise = (ca.SX.sym(name, size) for name, size in sizes.items())
         return s, u, context, noise
+
+    @cached_property
+    def operations(self) -> int:
+        """In one step."""
+        return operation_count(column(*self.advance(*self.symbols())))
 
     def nominal(self, p: ca.SX) -> tuple[ca.SX, ca.SX]:
         """The context and noise of the plant that the controller can know about."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import casadi as ca
 import numpy as np
 
+from vglgen.compiler.graph import Formula
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, to_function
 from vglgen.compiler.trace import Trace
@@ -30,7 +31,11 @@ class Trajectories:
 
 
 def python_controller(controller: TrainedController) -> Drive:
-    return _limited(controller.system, to_function(controller.policy, controller.weights))
+    return policy_drive(controller.system, controller.policy, controller.weights)
+
+
+def policy_drive(system: System, policy: Formula, weights: np.ndarray) -> Drive:
+    return _limited(system, to_function(policy, weights))
 
 
 def regulator_drive(system: System, prior: Prior) -> Drive:

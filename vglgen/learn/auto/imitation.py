@@ -34,9 +34,10 @@ def imitate(learner: Learner) -> None:
     session, system = learner.session, learner.session.system
     scout, student = Scout(session, learner.policy), Student(session, learner.policy)
     count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
+    session.penalty = learner.penalty
     weights, lessons, best, idle = learner.best.weights, [], None, 0
     for _ in range(_MOST_ROUNDS):
-        episodes = _visited(session, scout, learner.nominal_sample(count), weights)
+        episodes = _visited(session, scout, session.planning_sample(count), weights)
         plans = scout.best_plans(episodes, weights)
         if not np.isfinite(plans.costs).any():
             break

@@ -9,14 +9,13 @@ import numpy as np
 
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
-from vglgen.compiler.symbolic import column, operation_count
 from vglgen.learn.auto.soap import Soap
 from vglgen.learn.auto.sweep import value_gradient
 from vglgen.learn.descent import descend
 from vglgen.learn.optimisers import optimiser_named
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.session import Candidate, Judge, Session
-from vglgen.model.system import Episodes, System
+from vglgen.model.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 from vglgen.simulate.rollout import run
 
@@ -36,11 +35,6 @@ class Stage(NamedTuple):
     fading: float = 0.0  # costates decay by e^-fading over the horizon, at first
     lasting: float = 0.0  # and by e^-lasting throughout
     soft: bool = False
-
-
-def operations(system: System) -> int:
-    """Of one step of the plant."""
-    return operation_count(column(*system.advance(*system.symbols())))
 
 
 def gain(before: Candidate, after: Candidate) -> float:
@@ -97,13 +91,6 @@ class Learner:
         self.best = descend(session, name, sweep, self.judge, *given)
         self.astray = max(self.astray, gain(self.judge.latest, self.best))
         return gain(before, self.best)
-
-    def nominal_sample(self, count: int) -> Episodes:
-        """Episodes to plan in: with nothing hidden, which a plan could otherwise exploit."""
-        system = self.session.system
-        episodes = system.nominal_episodes(self.session.sample(count))
-        episodes.context[system.penalty] = self.penalty.context[:, None]
-        return episodes
 
     def widened(self, hidden: tuple[int, ...]) -> "Learner":
         """The same controller in a wider network, whose new units are not yet listened to."""

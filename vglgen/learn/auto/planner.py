@@ -10,7 +10,7 @@ import numpy as np
 
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
-from vglgen.compiler.symbolic import column, operation_count
+from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.learn.session import Session
 from vglgen.model.actuators import clip
@@ -39,10 +39,8 @@ class Plans:
 
 
 def affordable(system: System) -> bool:
-    s, u, context, noise = system.symbols()
-    operations = operation_count(column(*system.advance(s, u, context, noise)))
     size = system.ns + system.nu
-    return 2 * size * operations + 4 * size**3 <= _MOST_OPERATIONS
+    return 2 * size * system.operations + 4 * size**3 <= _MOST_OPERATIONS
 
 
 class Planner:

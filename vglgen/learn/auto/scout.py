@@ -15,6 +15,7 @@ from vglgen.model.system import Episodes
 from vglgen.policy.base import Policy
 from vglgen.simulate.rollout import Rollout, run
 
+SCOUTED = 96  # starts that suffice to judge a policy's basins
 _OPENINGS, _POLISH = 32, 25
 _LONGEST = 0.2  # of a push, as a share of the horizon
 

@@ -5,11 +5,15 @@ import math
 import numpy as np
 
 from vglgen.errors import CheckFailed
+from vglgen.learn.auto.forms import settles
+from vglgen.learn.auto.scout import SCOUTED, Scout, regret
 from vglgen.learn.session import Candidate, Session
+from vglgen.policy.curved import CurvedPolicy
 from vglgen.simulate.rollout import Simulator
 from vglgen.simulate.stability import Equilibrium, equilibria
 
 _SIGMAS, _ROUNDING = 3.0, 1e-4
+_NOTABLE, _FAR = 0.02, 0.05
 
 
 def instability(session: Session, candidate: Candidate) -> Equilibrium | None:
@@ -64,6 +68,24 @@ def check_beats_lqr(session: Session, candidate: Candidate) -> None:
             f"{lqr.mean():.6g}. The likely cause is a cost or dynamics with steps or sharp kinks, "
             "which mislead a gradient: smooth them, or try --method sac."
         )
+
+
+def check_basins(session: Session, policy: CurvedPolicy, candidate: Candidate) -> None:
+    """After the global stage: what optimised trajectories still save is a floor on the gap."""
+    system, prior = session.system, session.prior
+    if system.nw or system.problem.uncertain:  # hedging has a price, which no plan pays
+        return
+    scout, episodes = Scout(session, policy), session.planning_sample(4 * SCOUTED)
+    own = scout.follow(episodes, candidate.weights).costs
+    left = regret(own, scout.best_plans(episodes, candidate.weights).costs)
+    if left > _FAR and prior and prior.attracts and not settles(session, candidate.outcome.final):
+        raise CheckFailed(
+            f"The controller misses its resting point from many starts, and optimised trajectories "
+            f"cost {min(left, 1):.0%} less. The likely cause is a task with many local optima: "
+            "narrow the start ranges, try --hidden 64,64 or --method sac, or lengthen the horizon."
+        )
+    if left > _NOTABLE:
+        session.recipe.append(f"optimised trajectories still cost {min(left, 1):.0%} less")
 
 
 def check_matters(costs: np.ndarray) -> None:

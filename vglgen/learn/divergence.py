@@ -1,0 +1,54 @@
+"""Refusing a controller whose test episodes blow up, and saying why they do."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vglgen.errors import CheckFailed
+from vglgen.learn.session import Session
+from vglgen.model.system import Episodes, System
+from vglgen.simulate.reference import ReferencePlant, policy_drive
+from vglgen.simulate.rollout import Outcome
+
+_FINER = (4, 16, 64)
+_MOST_OPERATIONS = 200_000
+
+
+def check_divergence(session: Session, episodes: Episodes, outcome: Outcome) -> None:
+    lost = np.isinf(outcome.costs)
+    if not session.settings.iterations:  # a run that was cut short may still be far off
+        lost |= _beyond(session, outcome.low, outcome.high)
+    if not lost.any():
+        return
+    if substeps := _sufficient_substeps(session, episodes[np.flatnonzero(lost)[:8]]):
+        remedy = f"The plant turns too stiff for its step: give the model substeps={substeps}."
+    else:
+        remedy = (
+            "Check that the controls can hold the plant from every start, narrow the start ranges, "
+            "or end runaway episodes with model.stop_when."
+        )
+    raise CheckFailed(
+        f"Training diverged: {lost.sum()} of {len(episodes)} test episodes run away or turn to "
+        f"NaN. {remedy}"
+    )
+
+
+def _beyond(session: Session, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    least, most = (end[:, None] for end in session.scales.fence)
+    return ((low < least) | (high > most)).sum(axis=0) > 0
+
+
+def _sufficient_substeps(session: Session, lost: Episodes) -> int | None:
+    """How many keep these episodes finite, if it is only the integrator that blows up."""
+    assert session.best
+    problem = session.system.problem
+    if not any(state.continuous for state in problem.states):
+        return None
+    drive = policy_drive(session.system, session.best.policy, session.best.weights)
+    for substeps in (factor * problem.substeps for factor in _FINER):
+        if substeps // problem.substeps * session.system.operations <= _MOST_OPERATIONS:
+            run = ReferencePlant(System(replace(problem, substeps=substeps))).run(lost, drive)
+            far = _beyond(session, run.states.min(axis=0), run.states.max(axis=0))
+            if np.isfinite(run.costs).all() and not far.any():
+                return substeps
+    return None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,10 @@ class Kernel:
         self._reads, self._writes = scan.reads, scan.writes
         self._weights, self._learns = weight_count(scan), bool(scan.updates)
         sources = {name: text.encode() for name, text in lower(scan, format).items()}
-        self._library = load_library(sources, (*_FLAGS, *cpu_flags(host_compiler())), ffi)
+        # The caller goes on, often to its next kernel, until the first run needs this one.
+        background, flags = ThreadPoolExecutor(1), (*_FLAGS, *cpu_flags(host_compiler()))
+        self._library = background.submit(load_library, sources, flags, ffi)
+        background.shutdown(wait=False)
 
     def __call__(
         self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike
@@ -79,12 +83,13 @@ class Kernel:
                 raise ValueError(f"'{port.name}' cannot be updated in place")
 
         buffers = [ffi.from_buffer(array) for array in (weights, gradients, *ports.values())]
-        arrays, size = ffi.new(_POINTERS, buffers), self._library.scratch_bytes(steps)
+        arrays, library = ffi.new(_POINTERS, buffers), self._library.result()
+        size = library.scratch_bytes(steps)
         helpers = max(min(self.threads, tasks, _MOST_SCRATCH // size) - 1, 0)
         job = ffi.new(_JOB, (arrays, tasks, whole_tasks, rows, stride, steps, helpers, size))
 
         def run(kept_alive: object = (buffers, arrays)) -> None:
-            crew.run(self._library, job)
+            crew.run(library, job)
 
         outputs = {port.name: ports[port.name][..., :rows] for port in self._writes}
         return Launch(run, outputs | {"gradients": gradients})

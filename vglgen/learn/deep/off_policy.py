@@ -51,13 +51,14 @@ class OffPolicy:
         width = 2 * (self.actor.features.size + system.nu + 1)
         self._replay = Replay(_REPLAY_ROUNDS * plan.batch * system.problem.horizon, width)
         self._sample = np.zeros((aligned(plan.minibatch) // LANES, width, LANES), np.float32)
-        self._critic_step, self._actor_step = (
-            Descent(loss, self.weights, part, plan.target_smoothing).on(self._sample)
+        descents = [
+            Descent(loss, self.weights, part, plan.target_smoothing)
             for loss, part in (
                 (maths.critic_loss(), maths.critic_part),
                 (maths.actor_loss(), maths.actor_part),
             )
-        )
+        ]
+        self._critic_step, self._actor_step = (each.on(self._sample) for each in descents)
 
     def experience(self) -> Experience:
         """Each sample spans `lookahead` steps, or what is left of its episode."""

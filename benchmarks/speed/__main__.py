@@ -17,16 +17,16 @@ parser = argparse.ArgumentParser(
     description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
 )
 parser.add_argument("parts", nargs="*", default=PARTS)
-parser.add_argument("--seconds", type=float, default=5.0, help="the length of a throughput run")
+parser.add_argument("--rounds", type=int, default=3, help="of throughput runs, for a median")
 parser.add_argument("--only", nargs="+", default=[], help="commands; most need train before them")
 given = parser.parse_args()
 if unknown := set(given.parts) - set(PARTS):
     parser.error(f"there is no part {', '.join(unknown)}")
 for part in given.parts:
     if part in ("jax", "avx2"):
-        throughput.beside_jax(given.seconds, avx2=part == "avx2")
+        throughput.beside_jax(given.rounds, avx2=part == "avx2")
     elif part == "threads":
-        throughput.threads(given.seconds)
+        throughput.threads(given.rounds)
     elif part == "everyday":
         commands.everyday()
     elif part in commands.MODELS:

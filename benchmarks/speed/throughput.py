@@ -4,6 +4,8 @@ import shlex
 import tempfile
 import time
 
+import numpy as np
+
 import vglgen
 from benchmarks.speed.measuring import call, heading, row
 from benchmarks.speed.plants import HORIZON, PLANTS
@@ -14,7 +16,7 @@ _CASES = [
     (name, (n, n), batch) for n, batch in ((32, 1024), (64, 1024), (32, 64)) for name in PLANTS
 ]
 _METHODS = ("auto", "vgl-omega")
-_JAX_SECONDS = 2.0
+_STEPS, _JAX_SECONDS = 120_000_000, 2.0
 _PEAK = b"""
 typedef float lanes __attribute__((vector_size(64)));
 float multiply_adds(long rounds, float factor) {
@@ -30,19 +32,13 @@ float multiply_adds(long rounds, float factor) {
 """
 
 
-def train(name: str, hidden: tuple, batch: int, method: str, threads: int, seconds: float) -> float:
-    """The steps and seconds that a run of about this length reports, with its kernels cached."""
-
-    def run(iterations: int) -> tuple[int, float]:
-        options = {"hidden": hidden, "batch": batch, "iterations": iterations, "threads": threads}
+def train(name: str, hidden: tuple, batch: int, method: str, threads: int) -> float:
+    """Steps per second of a whole run, set-up included, after a short one that fills the cache."""
+    for steps in (_STEPS // 30, _STEPS):
+        options = {"hidden": hidden, "batch": batch, "iterations": steps // (batch * HORIZON)}
         with tempfile.TemporaryDirectory() as out:
-            trained = vglgen.train(PLANTS[name].model(), out, method=method, **options)
-        return trained.steps, trained.seconds
-
-    few = 2_000_000 // (batch * HORIZON)
-    _, (_, fixed), (_, short) = run(1), run(1), run(1 + few)
-    steps, taken = run(round(few * seconds / max(short - fixed, 0.05)))
-    return steps / taken
+            run = vglgen.train(PLANTS[name].model(), out, method=method, threads=threads, **options)
+    return run.steps / run.seconds
 
 
 def jax(name: str, hidden: tuple, batch: int) -> float:
@@ -63,7 +59,14 @@ def peak() -> float:
     return rounds * 12 * 16 / min(times)
 
 
-def beside_jax(seconds: float, avx2: bool) -> None:
+def _in_turns(rounds: int, *jobs: tuple, **variables: str) -> tuple[np.ndarray, float]:
+    """Each job's median result, and the peak memory. Taking turns spreads any disturbance."""
+    runs = [[call(*job, **variables) for job in jobs] for _ in range(rounds)]
+    memory = max(run.megabytes for turn in runs for run in turn[1:])
+    return np.median([[run.result for run in turn] for turn in runs], axis=0), memory
+
+
+def beside_jax(rounds: int, avx2: bool) -> None:
     variables, cores = {}, available_cores()
     if avx2:
         compiler = (*host_compiler(), "-march=haswell")
@@ -72,19 +75,20 @@ def beside_jax(seconds: float, avx2: bool) -> None:
         variables["VGLGEN_CC"] = shlex.join(compiler)
         variables["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX2"
     heading("Plant", "Hidden", "Episodes", "JAX", *_METHODS, "Peak memory")
-    for name, hidden, batch in _CASES[: 2 if avx2 else None]:
-        theirs = call(jax, name, hidden, batch, **variables).result
-        runs = [call(train, name, hidden, batch, m, cores, seconds, **variables) for m in _METHODS]
-        cells = [f"{run.result / 1e6:.1f} ({run.result / theirs:.1f}×)" for run in runs]
-        memory = f"{max(run.megabytes for run in runs):.0f} MB"
-        row(name, "{},{}".format(*hidden), batch, f"{theirs / 1e6:.2f}", *cells, memory)
+    for case in _CASES[: 2 if avx2 else None]:
+        jobs = [(jax, *case), *((train, *case, method, cores) for method in _METHODS)]
+        (theirs, *ours), memory = _in_turns(rounds, *jobs, **variables)
+        cells = [f"{rate / 1e6:.1f} ({rate / theirs:.1f}×)" for rate in ours]
+        name, hidden, batch = case
+        row(name, "{},{}".format(*hidden), batch, f"{theirs / 1e6:.2f}", *cells, f"{memory:.0f} MB")
 
 
-def threads(seconds: float) -> None:
+def threads(rounds: int) -> None:
     most = peak()
     heading("Plant", "Hidden", "One thread", "Two threads", "Ratio", "Share of one core's peak")
     for name, hidden, batch in _CASES[:4]:
-        one, two = (call(train, name, hidden, batch, "auto", n, seconds).result for n in (1, 2))
+        jobs = [(train, name, hidden, batch, "auto", count) for count in (1, 2)]
+        (one, two), _ = _in_turns(rounds, *jobs)
         # Each weight is used forward, backward, and for its own gradient.
         plant = PLANTS[name]
         products = 3 * hidden[0] * (len(plant.reach) + hidden[1] + plant.controls)

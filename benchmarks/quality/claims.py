@@ -3,13 +3,17 @@
 import itertools
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import casadi as ca
 import numpy as np
 
 from benchmarks.deep.tasks import score
 from vglgen.assess.bench import Bench
+from vglgen.files import bundled
+from vglgen.model.loading import load_problem
 from vglgen.model.system import Episodes, System
+from vglgen.model.tables import table
 from vglgen.simulate.optimal import OptimalControl, Plan
 from vglgen.simulate.reference import ReferencePlant, Trajectories
 
@@ -124,19 +128,33 @@ def racecar(bench: Bench, file: Path) -> Figures:
     offsets = np.where(travelled <= 10 * LAP, abs(run.states[:, 1]), 0)
     outside = np.flatnonzero(offsets.max(axis=0) > 0.12)
 
+    with patch("vglgen.table", _rounded_table):
+        rounded = load_problem(bundled("models") / "racecar.py")
+
     def plans(car: int, first: int, steps: int) -> tuple[Plan, Plan | None]:
-        system = System(replace(bench.system.problem, horizon=steps))
+        system = System(replace(rounded, horizon=steps))
         states, commands = run.states[first:, :, car], run.commands[first:, :, car]
         own = Plan(states[: steps + 1], commands[:steps], steps)
         return own, OptimalControl(system, bench.scales).best(np.zeros(system.nc), [own])
 
     own, best = plans(0, int((travelled[:, 0] > 4 * LAP).argmax()), 300)
+    assert not best.stalled
     return {
         "of 256 starts, ever outside the track": len(outside),
         "of those, IPOPT can keep inside": sum(plans(car, 0, 50)[1] is not None for car in outside),
         "widest in m after the first second": offsets[50:].max(),
         "lap time over IPOPT's": _lap_time(own.states) / _lap_time(best.states),
     }
+
+
+def _rounded_table(grid, values, at):
+    """With its corners rounded over 5 mm, because IPOPT does not converge at sharp ones."""
+    bends = np.diff(np.r_[0, np.diff(np.ravel(values)) / np.diff(grid), 0])
+    if at.is_constant() or at.numel() > 1:  # the network's features, which IPOPT never reads
+        return table(grid, values, at)
+    z = (at - np.array(grid)) / 0.005
+    ramps = 0.005 * (z * (1 + ca.erf(z)) + ca.exp(-(z**2)) / np.sqrt(np.pi)) / 2
+    return values[0] + ca.dot(bends, ramps)
 
 
 def _lap_time(states: np.ndarray) -> float:

@@ -181,22 +181,21 @@ class System:
     ) -> Episodes:
         """Random episodes. The start states or the contexts may be given, one per column.
 
-        Contexts are drawn from ranges that are wider by `overshoot` at each end, and clipped.
+        Contexts are drawn from ranges that are wider by `overshoot` at each end, and clipped. So
+        are the starts where there are soft constraints, which break first in the corners.
         """
         problem = self.problem
         if context is None:
             context = np.zeros((self.nc, count))
             drawn = problem.parameters + problem.uncertain
-            low, high = ranges(drawn)
-            values = _uniform(
-                rng, low - overshoot * (high - low), high + overshoot * (high - low), count
-            )
-            context[: len(drawn)] = values.clip(low[:, None], high[:, None])
+            context[: len(drawn)] = _uniform(rng, *ranges(drawn), count, overshoot)
         if x is None and problem.starts:
             order = np.resize(rng.permutation(len(problem.starts)), count)
             x = self._fixed_starts[:, order]
         elif x is None:
-            x = _uniform(rng, *ranges(problem.states), count)
+            x = _uniform(
+                rng, *ranges(problem.states), count, overshoot * bool(problem.size("constraints"))
+            )
             (x,) = self._start(x, context)
         (memory,) = self._first_memory(context)
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
@@ -296,5 +295,8 @@ class System:
         return ca.Function("plant", [s, u, context, noise], [ca.horzcat(*path), z[-1]])
 
 
-def _uniform(rng: np.random.Generator, low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
-    return low[:, None] + (high - low)[:, None] * rng.random((len(low), count))
+def _uniform(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, count: int, overshoot: float
+) -> np.ndarray:
+    shares = (rng.random((len(low), count)) * (1 + 2 * overshoot) - overshoot).clip(0, 1)
+    return low[:, None] + (high - low)[:, None] * shares

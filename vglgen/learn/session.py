@@ -15,6 +15,8 @@ from vglgen.policy.base import Policy, freeze, thaw
 from vglgen.policy.prior import scales_and_prior, with_resting_input
 from vglgen.simulate.rollout import Outcome, Simulator
 
+_OVERSHOOT, _JUDGED_OVERSHOOT = 0.05, 0.15  # of a range, at each end
+
 
 class Status(NamedTuple):
     """A progress report."""
@@ -53,14 +55,16 @@ class Session:
         self.scales, self.prior = scales_and_prior(self.system)
         if self.prior:
             self.system = System(with_resting_input(self.system.problem, self.prior))
-        self.held_out = self.system.scoring_episodes(self.rng)
+        # A soft constraint breaks first in the corners, so they must be among the judges' episodes.
+        overshoot = _JUDGED_OVERSHOOT if len(self.scales.constraints) else 0
+        self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
 
     def sample(self, count: int) -> Episodes:
         """Episodes to learn from: their costs include the soft constraints' present penalty."""
         # A little of the weight goes to the very ends of the parameters' and uncertain ranges,
         # where a plant is hardest and a uniform draw never lands.
-        episodes = self.system.sample(self.rng, count, overshoot=0.05)
+        episodes = self.system.sample(self.rng, count, overshoot=_OVERSHOOT)
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 

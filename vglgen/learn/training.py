@@ -55,6 +55,8 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
     outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
     if not interrupted:
         check_divergence(session, episodes, outcome)
+    if broken := (outcome.violations > 0).any(axis=0).mean():
+        session.recipe.append(f"a soft constraint is broken in {broken:.1%} of episodes")
     scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
     if interrupted:
         scores["done"] = session.done

@@ -201,12 +201,12 @@ class System:
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
         return Episodes(np.vstack([x, memory]), context, noise)
 
-    def scoring_episodes(self, rng: np.random.Generator) -> Episodes:
+    def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
         """Fresh episodes or, where the model lists its starts, each of those equally often."""
         count = max(64, min(1024, 2**19 // self.problem.horizon // 16 * 16))
         if listed := len(self.problem.starts):
             count = listed * (-(-count // listed) if self.nc or self.nw else 1)
-        return self.sample(rng, count)
+        return self.sample(rng, count, overshoot=overshoot)
 
     def central_start(self, p: np.ndarray) -> np.ndarray:
         """The start in the middle of every range."""

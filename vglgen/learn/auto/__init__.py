@@ -19,8 +19,6 @@ def learn(session: Session) -> None:
     policy, best = search.choice()
     session.best = best
     session.recipe += [str(policy), *search.notes]
-    if broken := (best.outcome.violations > 0).any(axis=0).mean():
-        session.recipe.append(f"a soft constraint is broken in {broken:.1%} of episodes")
     if best.merit[0] == 0:  # otherwise training has diverged, which is reported for every method
         verdict.check_stable(session, best)
         verdict.check_beats_lqr(session, best)

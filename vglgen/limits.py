@@ -1,6 +1,7 @@
 """The largest inputs that are accepted. Past them, a job is refused at once."""
 
 import math
+import os
 from numbers import Integral
 
 from vglgen.errors import InputError
@@ -42,3 +43,7 @@ def check_product(limit: str, *factors: int) -> None:
         raise InputError(
             f"{limit} is {math.prod(factors):,}, and the limit is {LIMITS[limit]:,}. Lower either."
         )
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -30,6 +30,6 @@ for part in given.parts:
     elif part == "everyday":
         commands.everyday()
     elif part in commands.MODELS:
-        commands.every_command(part, 2 if part == "large" else 100, given.only)
+        commands.every_command(part, {"heavy": 20, "large": 2}.get(part, 100), given.only)
     elif not commands.scaling():
         sys.exit("Ten times the size took more than twelve times as long.")

@@ -26,6 +26,7 @@ MODELS = {
     },
 }
 _MOST_GROWTH = 12
+_START_UP_MATTERS = 5.0  # seconds; a longer warm command takes what its function does
 
 
 def _jobs(model: Path, updates: int) -> list[tuple[str, str, str, dict[str, Any]]]:
@@ -73,7 +74,7 @@ def _forget(folder: Path) -> None:
 
 
 def every_command(name: str, updates: int, only: list[str]) -> None:
-    heading(f"{name} model", "Cold", "Warm", "Function", "Peak memory")
+    heading(f"{name} model", "Cold, s", "Warm, s", "Function, s", "Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for command, function, argument, options in _jobs(
@@ -82,15 +83,15 @@ def every_command(name: str, updates: int, only: list[str]) -> None:
             if only and command not in only:
                 continue
             with tempfile.TemporaryDirectory() as cache:
-                runs = []
-                for _ in ("cold", "warm"):
-                    runs.append(_vglgen(folder, cache, command, argument, *_flags(options)))
-                    _forget(folder)
-                given = scratch, function, argument, options
-                inside = call(function_seconds, *given, VGLGEN_CACHE=cache).result
-            times = [f"{seconds:.1f} s" for seconds in (*(run.seconds for run in runs), inside)]
-            failed = " (a check failed)" * any(run.status for run in runs)
-            row(f"`{command}`{failed}", *times, f"{max(run.megabytes for run in runs):.0f} MB")
+                words, given = (command, argument, *_flags(options)), (function, argument, options)
+                cold = _vglgen(folder, cache, *words)
+                _forget(folder)
+                inside = call(function_seconds, scratch, *given, VGLGEN_CACHE=cache).result
+                _forget(folder)
+                warm = _vglgen(folder, cache, *words) if inside < _START_UP_MATTERS else None
+            times = f"{cold.seconds:.1f}", f"{warm.seconds:.1f}" if warm else "", f"{inside:.1f}"
+            failed = " (a check failed)" * cold.status
+            row(f"`{command}`{failed}", *times, f"{cold.megabytes:.0f}")
 
 
 def everyday() -> None:

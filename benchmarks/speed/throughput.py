@@ -9,8 +9,8 @@ import numpy as np
 import vglgen
 from benchmarks.speed.measuring import call, heading, row
 from benchmarks.speed.plants import HORIZON, PLANTS
-from vglgen.compiler.kernel import available_cores
 from vglgen.compiler.toolchain import host_compiler, interface, load_library, predefined_macros
+from vglgen.limits import available_cores
 
 _CASES = [
     (name, (n, n), batch) for n, batch in ((32, 1024), (64, 1024), (32, 64)) for name in PLANTS

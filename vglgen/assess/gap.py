@@ -28,9 +28,10 @@ class Gap:
 
 def affordable_starts(system: System) -> int:
     """How many starts IPOPT solves in some tens of seconds."""
-    work = system.problem.horizon * (system.ns + system.nu + 4) ** 2
+    size = system.ns + system.nu + 4
+    work = system.problem.horizon * size * max(size, system.operations // 64)
     work *= 4 if system.problem.strict_stops else 1
-    return 0 if work > 4_000_000 else min(max(800_000 // work, 2), 32)
+    return 0 if work > 4_000_000 else min(max(800_000 // work, 1), 32)
 
 
 def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | None = None) -> Gap:

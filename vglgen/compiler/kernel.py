@@ -1,6 +1,5 @@
 """Running a compiled scan on all cores."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -13,14 +12,11 @@ from vglgen.compiler.lowering import VECTOR_BYTES, lower, weight_count
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.scan import Port, Scan
 from vglgen.compiler.toolchain import cpu_flags, host_compiler, load_library
+from vglgen.limits import available_cores
 
 _FLAGS = ("-O2", "-ffp-contract=fast", "-Wno-psabi")
 _MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
 _JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Launch(NamedTuple):

@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vglgen.compiler.symbolic import column
+from vglgen.limits import available_cores
+
+_WORTH_THREADS = 200_000  # operations in a call
 
 
 class Batched:
@@ -29,10 +32,17 @@ class Batched:
         result = np.empty((count, self._splits[-1]))
         if result.size:
             if count not in self._mapped:
-                self._mapped[count] = self._function.map(count)
+                self._mapped[count] = self._map(count)
             # Buffers spare the slow copies between NumPy and CasADi's matrices.
             buffer, run = self._mapped[count].buffer()
             buffer.set_arg(0, packed.ravel().data)
             buffer.set_res(0, result.ravel().data)
             run()
         return [result.T[a:b] for a, b in zip(self._splits, self._splits[1:], strict=False)]
+
+    def _map(self, count: int) -> ca.Function:
+        functions = [self._function, *self._function.find_functions()]
+        operations = sum(f.n_instructions() for f in functions if f.is_a("SXFunction"))
+        if count * operations < _WORTH_THREADS:
+            return self._function.map(count)
+        return self._function.map(count, "thread", min(available_cores(), count))

@@ -11,12 +11,11 @@ from typing import Any
 import filelock
 import optuna
 
-from vglgen.compiler.kernel import available_cores
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.targets import target_named
 from vglgen.files import check_writable, write_atomically
 from vglgen.jobs.locate import GENERATED
-from vglgen.limits import whole_number
+from vglgen.limits import available_cores, whole_number
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.policy.file import to_json
 from vglgen.present.drawing import saved, styled

@@ -18,6 +18,7 @@ from vglgen.model.memory import Memory
 from vglgen.model.problem import Problem, middles, ranges
 
 _REFINEMENTS = 4  # of the crossing point, on a curved boundary
+_SCORED_STEPS, _SCORED_OPERATIONS = 2**19, 2**30  # over all the episodes that score a controller
 
 
 class Step(NamedTuple):
@@ -203,7 +204,8 @@ class System:
 
     def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
         """Fresh episodes or, where the model lists its starts, each of those equally often."""
-        count = max(64, min(1024, 2**19 // self.problem.horizon // 16 * 16))
+        steps = min(_SCORED_STEPS, _SCORED_OPERATIONS // max(self.operations, 1))
+        count = max(64, min(1024, steps // self.problem.horizon // 16 * 16))
         if listed := len(self.problem.starts):
             count = listed * (-(-count // listed) if self.nc or self.nw else 1)
         return self.sample(rng, count, overshoot=overshoot)

@@ -188,6 +188,20 @@ def test_worse_than_lqr_fails():
         verdict.check_beats_lqr(session, timid)
 
 
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_controller_that_plans_beat_and_that_never_settles_fails(noisy):
+    model = scalar(1.0, bounds=(-1, 1))
+    if noisy:
+        model.cost(0.001 * model.noise("hiss", std=1))
+    session = session_of(model)
+    idle = CurvedPolicy(session.system, session.scales, None, (4, 4))
+    with pytest.raises(vglgen.CheckFailed, match="misses its resting point"):
+        verdict.check_basins(session, idle, Learner(session, idle).best)
+    regulator = CurvedPolicy(session.system, session.scales, session.prior, (4, 4))
+    verdict.check_basins(session, regulator, Learner(session, regulator).best)
+    assert not session.recipe
+
+
 def test_a_cost_without_a_gradient_names_another_method(tmp_path):
     model = Model("needle", dt=1, horizon=20)
     x, u = model.state("x", start=(-0.1, 0.1)), model.control("u", bounds=(-1, 1))

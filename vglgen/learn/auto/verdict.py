@@ -14,6 +14,7 @@ from vglgen.simulate.stability import Equilibrium, equilibria
 
 _SIGMAS, _ROUNDING = 3.0, 1e-4
 _NOTABLE, _FAR = 0.02, 0.05
+_HEDGING = 0.1  # what noise or uncertainty may cost a controller, and no plan has to pay
 
 
 def instability(session: Session, candidate: Candidate) -> Equilibrium | None:
@@ -73,18 +74,18 @@ def check_beats_lqr(session: Session, candidate: Candidate) -> None:
 def check_basins(session: Session, policy: CurvedPolicy, candidate: Candidate) -> None:
     """After the global stage: what optimised trajectories still save is a floor on the gap."""
     system, prior = session.system, session.prior
-    if system.nw or system.problem.uncertain:  # hedging has a price, which no plan pays
-        return
+    allowed = _HEDGING if system.nw or system.problem.uncertain else 0
     scout, episodes = Scout(session, policy), session.planning_sample(4 * SCOUTED)
     own = scout.follow(episodes, candidate.weights).costs
     left = regret(own, scout.best_plans(episodes, candidate.weights).costs)
-    if left > _FAR and prior and prior.attracts and not settles(session, candidate.outcome.final):
+    astray = prior and prior.attracts and not settles(session, candidate.outcome.final)
+    if astray and left > _FAR + allowed:
         raise CheckFailed(
             f"The controller misses its resting point from many starts, and optimised trajectories "
             f"cost {min(left, 1):.0%} less. The likely cause is a task with many local optima: "
             "narrow the start ranges, try --hidden 64,64 or --method sac, or lengthen the horizon."
         )
-    if left > _NOTABLE:
+    if left > _NOTABLE + allowed:
         session.recipe.append(f"optimised trajectories still cost {min(left, 1):.0%} less")
 
 

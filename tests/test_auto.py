@@ -190,7 +190,7 @@ def test_worse_than_lqr_fails():
 
 @pytest.mark.parametrize("noisy", [False, True])
 def test_a_controller_that_plans_beat_and_that_never_settles_fails(noisy):
-    model = scalar(1.0, bounds=(-1, 1))
+    model = scalar(1.0, drive=0.1, bounds=(-1, 1))
     if noisy:
         model.cost(0.001 * model.noise("hiss", std=1))
     session = session_of(model)

@@ -87,7 +87,9 @@ def test_the_motor_delivers_its_torque_inside_the_disc(models, tmp_path):
     torque, voltage = claims.pmsm(Bench(load(file)), file).values()
     assert torque == pytest.approx(10, rel=0.01)
     assert voltage <= 27.713
-    assert vglgen.evaluate(file, optimal=16).gap.mean < 0.02
+    found = vglgen.evaluate(file, optimal=16)
+    assert found.gap.mean < 0.02
+    assert found.success.rate > 0.99
 
 
 def test_the_reactor_keeps_its_limit_wherever_ipopt_can(models, tmp_path):
@@ -136,6 +138,13 @@ def test_the_motor_rests_where_acados_does(models):
     rest = RestFinder(session.system, session.scales).search(np.array([2000.0, 10.0]))
     assert rest.state[:2] == pytest.approx([-77.397, 77.849], abs=0.02)
     assert np.linalg.norm(rest.command) == pytest.approx(27.713, abs=1e-3)
+
+
+def test_the_motor_rests_at_its_torque_across_the_parameters(models):
+    prior = session_of(models / "pmsm.py").prior
+    i_d, i_q = np.transpose([rest.state[:2] for rest in prior.rests])
+    assert 7.5 * (0.0138 - 43e-6 * i_d) * i_q == pytest.approx(prior.points[:, 1], abs=0.02)
+    assert np.hypot(i_d, i_q).max() < 110
 
 
 def test_widening_keeps_the_controller():

@@ -56,7 +56,7 @@ def outcome(model, method: str) -> str:
             built = vglgen.build(model, out, method=method, threads=1)
         except CheckFailed as failure:
             words = [w for w in ("diverged", "nothing") if w in str(failure)]
-            return words[0] if words else str(failure)
+            return words[0] if words else "unverified"
     return f"{built.cost:.4g}" if built.cost < 1e3 else f"{built.cost:,.0f}"
 
 

@@ -64,12 +64,12 @@ class Referee:
             p = context[: system.np, 0]
             # Only the plant is away from rest: an integral has to be, to cancel a disturbance.
             rest, command = prior.state(p), prior.command(p)
-            costs = [
-                system.advance(state, command, *system.nominal(p))[1]
-                + system.terminal_cost(state, system.nominal(p)[0]) / problem.horizon
-                for state in (column(s[: system.nx], rest[system.nx :, 0]), rest)
-            ]
-            self._excess = Batched([s, context], [ca.fabs(costs[0] - costs[1])])
+            state, nominal = column(s[: system.nx], rest[system.nx :, 0]), system.nominal(p)
+            # Where the resting point is only fitted, a sharp cost would magnify the fit's error.
+            least = system.advance(rest, command, *nominal)[1] if prior.exact else prior.cost(p)
+            final = system.terminal_cost(state, nominal[0]) - system.terminal_cost(rest, nominal[0])
+            excess = system.advance(state, command, *nominal)[1] - least + final / problem.horizon
+            self._excess = Batched([s, context], [ca.fabs(excess)])
             starts = system.sample(np.random.default_rng(0), 256)
             self._typical = float(self._excess(starts.start, starts.context)[0].mean())
             if not self._typical > 1e-6 * scales.step_cost:  # the episodes start at rest

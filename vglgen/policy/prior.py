@@ -22,7 +22,9 @@ _EXACT = 1e-4  # of a signal's spread
 class Polynomial:
     """The fit of the lowest degree that meets a tolerance, in parameters scaled to ±1."""
 
-    def __init__(self, at: np.ndarray, values: np.ndarray, tolerance: np.ndarray, most_terms: int):
+    def __init__(
+        self, at: np.ndarray, values: np.ndarray, tolerance: np.ndarray | float, most_terms: int
+    ):
         tolerance = np.broadcast_to(tolerance, values.shape[1:]).ravel()
         self.shape, values = values.shape[1:], values.reshape(len(values), -1) / tolerance
         self.terms: list[tuple[int, ...]] = []
@@ -69,7 +71,7 @@ class Prior:
         at = (points[:, self._varied] - self._middle) / self._half
 
         def fit(
-            values: list[np.ndarray], tolerance: np.ndarray, terms: int = _MOST_TERMS
+            values: list[np.ndarray], tolerance: np.ndarray | float, terms: int = _MOST_TERMS
         ) -> Polynomial:
             return Polynomial(at, np.array(values), tolerance, terms)
 
@@ -83,6 +85,7 @@ class Prior:
         self._gain = fit(
             list(gains), 1e-4 * np.outer(np.where(sizes > 0, sizes, 1), 1 / scales.spread), 10
         )
+        self._cost = fit([np.array([rest.cost]) for rest in rests], _EXACT * scales.step_cost)
         fits = (self._state, self._command, self._push)
         # Whether the regulator alone holds the true optimum, so a network must not disturb it.
         self.exact = all(f.exact for f in fits) and not any(rest.constrained for rest in rests)
@@ -96,6 +99,10 @@ class Prior:
 
     def command(self, p: ca.SX) -> ca.SX:
         return self._command(self._scaled(p))
+
+    def cost(self, p: ca.SX) -> ca.SX:
+        """Of a step at rest. It is smoother in the parameters than the resting point is."""
+        return self._cost(self._scaled(p))
 
     def error(self, s: ca.SX, p: ca.SX) -> ca.SX:
         """The state less the resting state, the short way round where it is periodic."""

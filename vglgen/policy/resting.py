@@ -81,7 +81,8 @@ class RestFinder:
         given = column(context, pull, near, tilt, costate, firmness)
         nlp = {"x": z, "p": given, "f": objective, "g": limits}
         close = {"mu_init": 1e-7, "bound_push": 1e-8, "bound_frac": 1e-8, "mu_strategy": "monotone"}
-        self._solver = ipopt(nlp, tol=1e-10, max_iter=60, **close)
+        # By default IPOPT takes any step that nears feasibility, and so leaps into other basins.
+        self._solver = ipopt(nlp, tol=1e-10, max_iter=60, theta_min_fact=1e3, **close)
         self._drift = Batched([z, context], [drift])
 
         hessian, slope = ca.hessian(cost / scales.step_cost + ca.dot(costate, drift), z)

@@ -4,7 +4,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside crazyflie_linear_t.
- * vglgen checksum: 86f9ca773bccca34
+ * vglgen checksum: 3687850f026afe77
  */
 #ifndef CRAZYFLIE_LINEAR_CONTROLLER_H
 #define CRAZYFLIE_LINEAR_CONTROLLER_H
@@ -20,21 +20,21 @@ extern "C" {
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
 #define CRAZYFLIE_LINEAR_MODEL_HASH "9d8169c56df2c7fc"
-#define CRAZYFLIE_LINEAR_WEIGHTS_HASH "3de978b6733ec7b4"
+#define CRAZYFLIE_LINEAR_WEIGHTS_HASH "83350a3be8f3d686"
 
 /* Indices of x, with the ranges that training covered. */
-#define CRAZYFLIE_LINEAR_X_POSITION_0 0 /* position[0] [m]: -2.47149 to 2.49998 */
-#define CRAZYFLIE_LINEAR_X_POSITION_1 1 /* position[1] [m]: -2.5006 to 2.54779 */
-#define CRAZYFLIE_LINEAR_X_POSITION_2 2 /* position[2] [m]: -2.41635 to 2.44682 */
-#define CRAZYFLIE_LINEAR_X_ATTITUDE_0 3 /* attitude[0]: -0.791087 to 0.837391 */
-#define CRAZYFLIE_LINEAR_X_ATTITUDE_1 4 /* attitude[1]: -0.805979 to 0.783798 */
-#define CRAZYFLIE_LINEAR_X_ATTITUDE_2 5 /* attitude[2]: -0.469972 to 0.45132 */
-#define CRAZYFLIE_LINEAR_X_VELOCITY_0 6 /* velocity[0] [m/s]: -4.01692 to 3.94947 */
-#define CRAZYFLIE_LINEAR_X_VELOCITY_1 7 /* velocity[1] [m/s]: -4.09659 to 3.99658 */
-#define CRAZYFLIE_LINEAR_X_VELOCITY_2 8 /* velocity[2] [m/s]: -4.42526 to 4.43437 */
-#define CRAZYFLIE_LINEAR_X_SPIN_0 9 /* spin[0] [rad/s]: -18.8321 to 20.4131 */
-#define CRAZYFLIE_LINEAR_X_SPIN_1 10 /* spin[1] [rad/s]: -19.7598 to 19.8423 */
-#define CRAZYFLIE_LINEAR_X_SPIN_2 11 /* spin[2] [rad/s]: -2.16101 to 2.52571 */
+#define CRAZYFLIE_LINEAR_X_POSITION_0 0 /* position[0] [m]: -2.47161 to 2.50018 */
+#define CRAZYFLIE_LINEAR_X_POSITION_1 1 /* position[1] [m]: -2.50045 to 2.54749 */
+#define CRAZYFLIE_LINEAR_X_POSITION_2 2 /* position[2] [m]: -2.41622 to 2.44688 */
+#define CRAZYFLIE_LINEAR_X_ATTITUDE_0 3 /* attitude[0]: -0.790092 to 0.842523 */
+#define CRAZYFLIE_LINEAR_X_ATTITUDE_1 4 /* attitude[1]: -0.810221 to 0.785128 */
+#define CRAZYFLIE_LINEAR_X_ATTITUDE_2 5 /* attitude[2]: -0.471625 to 0.452003 */
+#define CRAZYFLIE_LINEAR_X_VELOCITY_0 6 /* velocity[0] [m/s]: -4.01558 to 3.94295 */
+#define CRAZYFLIE_LINEAR_X_VELOCITY_1 7 /* velocity[1] [m/s]: -4.10558 to 3.99198 */
+#define CRAZYFLIE_LINEAR_X_VELOCITY_2 8 /* velocity[2] [m/s]: -4.42615 to 4.43504 */
+#define CRAZYFLIE_LINEAR_X_SPIN_0 9 /* spin[0] [rad/s]: -18.7102 to 20.4106 */
+#define CRAZYFLIE_LINEAR_X_SPIN_1 10 /* spin[1] [rad/s]: -19.7631 to 19.8607 */
+#define CRAZYFLIE_LINEAR_X_SPIN_2 11 /* spin[2] [rad/s]: -2.16003 to 2.52057 */
 
 /* Indices of u, with the limits that it always keeps. */
 #define CRAZYFLIE_LINEAR_U_THRUST_0 0 /* thrust[0]: -0.5 to 0.5 */

@@ -4,7 +4,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside lander_t.
- * vglgen checksum: b7ca1cf08ca16487
+ * vglgen checksum: ab06acaf4d72c851
  */
 #ifndef LANDER_CONTROLLER_H
 #define LANDER_CONTROLLER_H
@@ -20,12 +20,12 @@ extern "C" {
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
 #define LANDER_MODEL_HASH "75966ae3a0a2e97c"
-#define LANDER_WEIGHTS_HASH "70abc1c8a1383de0"
+#define LANDER_WEIGHTS_HASH "af4739278697380a"
 
 /* Indices of x, with the ranges that training covered. */
 #define LANDER_X_HEIGHT 0 /* height [m]: -10.9966 to 120.962 */
-#define LANDER_X_SPEED 1 /* speed [m/s]: -10.8681 to 0.981098 */
-#define LANDER_X_FUEL 2 /* fuel: 39.6332 to 50.9425 */
+#define LANDER_X_SPEED 1 /* speed [m/s]: -10.8646 to 0.980782 */
+#define LANDER_X_FUEL 2 /* fuel: 39.6176 to 50.9439 */
 
 /* Indices of u, with the limits that it always keeps. */
 #define LANDER_U_THRUST 0 /* thrust: 0 to 1 */

@@ -5,7 +5,7 @@
  * Each command is expected to act 1 step after it is computed.
  *
  * Needs C99 and no library. Keeps no state outside pmsm_t.
- * vglgen checksum: 7a5e7ce697d650c5
+ * vglgen checksum: 3c99cdd165cf9b4c
  */
 #ifndef PMSM_CONTROLLER_H
 #define PMSM_CONTROLLER_H
@@ -20,12 +20,12 @@ extern "C" {
 #define PMSM_DT 0.000125f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define PMSM_MODEL_HASH "09d2e00758fccdda"
-#define PMSM_WEIGHTS_HASH "acd643eeedeb5e9d"
+#define PMSM_MODEL_HASH "21ce9a7323e7c857"
+#define PMSM_WEIGHTS_HASH "599c200108c7b9a2"
 
 /* Indices of x, with the ranges that training covered. */
-#define PMSM_X_I_D 0 /* i_d [A]: -209.465 to 173.068 */
-#define PMSM_X_I_Q 1 /* i_q [A]: -155.057 to 143.392 */
+#define PMSM_X_I_D 0 /* i_d [A]: -206.751 to 172.992 */
+#define PMSM_X_I_Q 1 /* i_q [A]: -154.66 to 142.778 */
 
 /* Indices of p, with the ranges that training covered. */
 #define PMSM_P_SPEED 0 /* speed [rad/s]: 0 to 2000 */

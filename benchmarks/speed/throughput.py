@@ -34,7 +34,7 @@ float multiply_adds(long rounds, float factor) {
 
 def train(name: str, hidden: tuple, batch: int, method: str, threads: int) -> float:
     """Steps per second of a whole run, set-up included, after a short one that fills the cache."""
-    for steps in (_STEPS // 30, _STEPS):
+    for steps in (_STEPS // 40, _STEPS * 32 // hidden[0]):
         options = {"hidden": hidden, "batch": batch, "iterations": steps // (batch * HORIZON)}
         with tempfile.TemporaryDirectory() as out:
             run = vglgen.train(PLANTS[name].model(), out, method=method, threads=threads, **options)

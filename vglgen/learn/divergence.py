@@ -45,8 +45,9 @@ def _sufficient_substeps(session: Session, lost: Episodes) -> int | None:
     if not any(state.continuous for state in problem.states):
         return None
     drive = policy_drive(session.system, session.best.policy, session.best.weights)
-    for substeps in (factor * problem.substeps for factor in _FINER):
-        if substeps // problem.substeps * session.system.operations <= _MOST_OPERATIONS:
+    for factor in _FINER:
+        if factor * session.system.operations <= _MOST_OPERATIONS:
+            substeps = factor * problem.substeps
             run = ReferencePlant(System(replace(problem, substeps=substeps))).run(lost, drive)
             far = _beyond(session, run.states.min(axis=0), run.states.max(axis=0))
             if np.isfinite(run.costs).all() and not far.any():

@@ -51,6 +51,7 @@ class OffPolicy:
         width = 2 * (self.actor.features.size + system.nu + 1)
         self._replay = Replay(_REPLAY_ROUNDS * plan.batch * system.problem.horizon, width)
         self._sample = np.zeros((aligned(plan.minibatch) // LANES, width, LANES), np.float32)
+        # Both are made before either is bound, so that their kernels compile side by side.
         descents = [
             Descent(loss, self.weights, part, plan.target_smoothing)
             for loss, part in (

@@ -15,7 +15,7 @@ import numpy as np
 
 import vglgen
 from benchmarks.browser import chromium
-from vglgen.jobs.starting import bundled_models
+from vglgen.commands.new import bundled_models
 
 FOLDER = Path("generated", "reports")
 

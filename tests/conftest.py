@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import vglgen
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

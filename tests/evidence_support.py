@@ -5,8 +5,8 @@ import json
 import casadi as ca
 import control
 import numpy as np
-from commands import invoke
 from export_support import saved, with_policy
+from running import invoke
 
 import vglgen
 

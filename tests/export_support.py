@@ -10,11 +10,11 @@ import vglgen
 from vglgen.compiler.symbolic import column
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.model.system import System
-from vglgen.policy.base import freeze
-from vglgen.policy.controller import Record, TrainedController
-from vglgen.policy.file import serialised
+from vglgen.loop.policy import freeze
+from vglgen.loop.system import System
 from vglgen.policy.network import Network
+from vglgen.saved.controller import Record, TrainedController
+from vglgen.saved.file import serialised
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wdouble-promotion", "-Werror"]
 M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]

@@ -4,7 +4,7 @@ import casadi as ca
 import numpy as np
 
 import vglgen
-from vglgen.model.system import System
+from vglgen.loop.system import System
 
 DISCOUNT, HORIZON, HIDDEN = 0.9, 7, 5
 SHARPNESS, PRICES = np.array([0.7, 1.1]), np.array([0.8, 1.5])

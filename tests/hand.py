@@ -7,10 +7,10 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
+from vglgen.loop.rollout import Simulator
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import System
 from vglgen.model.loading import load_problem
-from vglgen.model.system import System
-from vglgen.simulate.reference import ReferencePlant
-from vglgen.simulate.rollout import Simulator
 
 
 class Flight(NamedTuple):
@@ -31,9 +31,7 @@ def fly(model, law, count=1, x=None, context=None):
     x, context = (v if v is None else np.array(v, float).reshape(-1, count) for v in (x, context))
     episodes = system.sample(np.random.default_rng(0), count, x, context)
     seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
-    limited = system.actuators.limit(
-        column(law(seen, p)), system.memory.previous(seen[system.nx :, 0])
-    )
+    limited = system.limit(column(law(seen, p)), seen)
     drive = Batched([seen, p], [limited])
     run = ReferencePlant(system).run(episodes, lambda seen, p: drive(seen, p)[0])
 

@@ -9,8 +9,8 @@ from gymnasium.utils.env_checker import check_env
 
 import vglgen
 from vglgen import InputError, Model, ModelEnv, as_policy
-from vglgen.policy.file import load
-from vglgen.simulate.reference import ReferencePlant, python_controller
+from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.saved.file import load
 
 
 def tracker(timed=False):
@@ -77,7 +77,7 @@ def test_the_rewards_sum_to_minus_the_cost_of_the_python_simulation(tmp_path):
     for seed in range(2):
         rng = np.random.default_rng(seed)
         episode = system.sample(rng, 1, context=system.sample(rng, 1).context)
-        (cost,) = ReferencePlant(system).run(episode, python_controller(controller)).costs
+        (cost,) = ReferencePlant(system).run(episode, law_drive(controller.loop.law)).costs
         policy.reset()
         rewards, done = play(env, policy, seed=seed)
         assert -rewards @ env.discount ** np.arange(12) == pytest.approx(cost, rel=1e-9)

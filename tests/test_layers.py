@@ -8,18 +8,9 @@ from pathlib import Path
 import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
-ORDER = [
-    "errors",
-    "limits",
-    "files",
-    "interrupts",
-    "compiler",
-    "model",
-    "policy",
-    "simulate",
-    "export",
-]
-ORDER += ["learn", "assess", "search", "present", "gym", "jobs", "cli"]
+ORDER = ["errors", "limits", "io", "interrupts", "compiler", "problem", "loop", "analysis", "model"]
+ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "evidence", "trials", "plots"]
+ORDER += ["gym", "commands", "cli"]
 
 
 def imports(depth):
@@ -39,7 +30,7 @@ def imports(depth):
 
 def test_no_package_imports_from_a_later_one_even_by_way_of_others():
     graph = imports(1)
-    assert set(ORDER) <= set(graph) and "model" in graph["policy"]
+    assert set(ORDER) <= set(graph) and "loop" in graph["policy"]
     for earlier, later in zip(ORDER, ORDER[1:], strict=False):
         graph[later].add(earlier)
     TopologicalSorter(graph).prepare()  # raises an error that names any cycle

@@ -1,25 +1,25 @@
 """From a CasADi model to a near-optimal controller in dependency-free C."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vglgen.commands.build import build as build
+    from vglgen.commands.check import check as check
+    from vglgen.commands.compare import compare as compare
+    from vglgen.commands.emit_c import emit_c as emit_c
+    from vglgen.commands.emit_c import verify as verify
+    from vglgen.commands.evaluate import evaluate as evaluate
+    from vglgen.commands.new import new as new
+    from vglgen.commands.report import report as report
+    from vglgen.commands.simulate import simulate_loop as simulate_loop
+    from vglgen.commands.sweep import sweep as sweep
+    from vglgen.commands.train import train as train
     from vglgen.errors import CheckFailed as CheckFailed
     from vglgen.errors import InputError as InputError
     from vglgen.errors import Interrupted as Interrupted
     from vglgen.gym import ModelEnv as ModelEnv
     from vglgen.gym import as_policy as as_policy
-    from vglgen.jobs.checking import check as check
-    from vglgen.jobs.comparing import compare as compare
-    from vglgen.jobs.emitting import emit_c as emit_c
-    from vglgen.jobs.emitting import verify as verify
-    from vglgen.jobs.evaluating import evaluate as evaluate
-    from vglgen.jobs.reporting import report as report
-    from vglgen.jobs.simulating import simulate_loop as simulate_loop
-    from vglgen.jobs.starting import new as new
-    from vglgen.jobs.sweeping import sweep as sweep
-    from vglgen.jobs.training import build as build
-    from vglgen.jobs.training import train as train
     from vglgen.model.builder import Model as Model
     from vglgen.model.tables import table as table
 
@@ -32,20 +32,21 @@ _HOMES = {
     "Model": "model.builder",
     "ModelEnv": "gym",
     "as_policy": "gym",
-    "build": "jobs.training",
-    "check": "jobs.checking",
-    "compare": "jobs.comparing",
-    "emit_c": "jobs.emitting",
-    "evaluate": "jobs.evaluating",
-    "new": "jobs.starting",
-    "report": "jobs.reporting",
-    "simulate_loop": "jobs.simulating",
-    "sweep": "jobs.sweeping",
+    "build": "commands.build",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "emit_c": "commands.emit_c",
+    "evaluate": "commands.evaluate",
+    "new": "commands.new",
+    "report": "commands.report",
+    "simulate_loop": "commands.simulate",
+    "sweep": "commands.sweep",
     "table": "model.tables",
-    "train": "jobs.training",
-    "verify": "jobs.emitting",
+    "train": "commands.train",
+    "verify": "commands.emit_c",
 }
-__all__ = list(_HOMES)
+_NEED_GYMNASIUM = () if importlib.util.find_spec("gymnasium") else ("ModelEnv", "as_policy")
+__all__ = [name for name in _HOMES if name not in _NEED_GYMNASIUM]
 
 
 def __getattr__(name: str) -> Any:

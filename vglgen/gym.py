@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vglgen.analysis.prior import scales_and_prior, with_resting_input
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.reference import Batched
 from vglgen.errors import InputError
 from vglgen.export.runtime import Controller
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import System
 from vglgen.model.loading import ModelSource, load_problem
-from vglgen.model.system import System
-from vglgen.policy.file import load
-from vglgen.policy.prior import scales_and_prior, with_resting_input
-from vglgen.simulate.reference import ReferencePlant
+from vglgen.saved.file import load
 
 try:
     import gymnasium
@@ -45,8 +45,6 @@ class ModelEnv(gymnasium.Env):
 
         self._plant = ReferencePlant(system)
         (s, u, context, _), following = system.symbols(), system.symbols()[0]
-        limited = system.actuators.limit(u, system.memory.previous(s[nx:, 0]))
-        self._limit = Batched([s, u], [limited])
         constraints = system.constraints(s, u, following, context)
         self._constraints = Batched([s, u, following, context], [constraints])
         self._running = False
@@ -71,16 +69,16 @@ class ModelEnv(gymnasium.Env):
         return self._observation(), {}
 
     def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """A stop terminates and the horizon truncates, unless the model has a clock.
+        """A stop terminates and the horizon truncates, unless the task ends there.
 
-        `info` holds the `command` that the hard limits let through, and the soft `constraints`,
+        `info` holds the `command` that the hard limits let through, and the `constraints`,
         which are met where they are at most zero and are not part of the reward.
         """
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
         problem, before, context = self._system.problem, self._state, self._context
-        (command,) = self._limit(before, _vector(action, self._system.nu, "The action"))
-        state, cost, going = self._plant.step(before, command, context, self._noise[self._steps])
+        (command,) = self._plant.limit(before, _vector(action, self._system.nu, "The action"))
+        state, cost, going, _ = self._plant.step(before, command, context, self._noise[self._steps])
         stopped, timed_out = not going.item(), self._steps + 1 == problem.horizon
         if timed_out and not stopped:
             cost = cost + problem.discount * self._plant.terminal_cost(state, context)[0]
@@ -92,7 +90,7 @@ class ModelEnv(gymnasium.Env):
             )
         self._state, self._steps = state, self._steps + 1
         self._running = not (stopped or timed_out)
-        terminated = stopped or (timed_out and problem.timed)
+        terminated = stopped or (timed_out and problem.ends)
         (constraints,) = self._constraints(before, command, state, context)
         info = {"command": command[:, 0], "constraints": constraints[:, 0]}
         return self._observation(), -cost.item(), terminated, timed_out and not terminated, info
@@ -146,7 +144,7 @@ def _system(model: ModelSource) -> System:
     if isinstance(model, str | Path) and Path(model).suffix == ".vgl":
         return load(model).system
     system = System(load_problem(model))
-    prior = scales_and_prior(system)[1] if system.memory.depth else None
+    prior = scales_and_prior(system)[1] if system.depth else None
     return System(with_resting_input(system.problem, prior)) if prior else system
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import vglgen
 from benchmarks.controller import chip, host
-from vglgen.files import bundled
-from vglgen.policy.controller import TrainedController
-from vglgen.policy.file import load
+from vglgen.io.files import bundled
+from vglgen.saved.controller import TrainedController
+from vglgen.saved.file import load
 
 MODELS = sorted(path.stem for path in bundled("models").glob("*.py"))
 

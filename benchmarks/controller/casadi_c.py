@@ -5,7 +5,7 @@ import re
 import casadi as ca
 
 from vglgen.compiler.symbolic import to_function
-from vglgen.policy.controller import TrainedController
+from vglgen.saved.controller import TrainedController
 
 _LIBM = "a?sinh?|a?cosh?|a?tanh?|atan2|exp|expm1|log|log1p|pow|sqrt|erf|hypot"
 _LIBM += "|fabs|floor|ceil|fmod|remainder|fmin|fmax|copysign"
@@ -25,7 +25,7 @@ def casadi_source(controller: TrainedController) -> bytes:
     system = controller.system
     seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
     wanted = to_function(controller.policy, controller.weights)(seen, p)
-    command = system.actuators.limit(wanted, system.memory.previous(seen[system.nx :, 0]))
+    command = system.limit(wanted, seen)
     function = ca.Function("policy", [seen, p], [ca.cse(command)])
     generator = ca.CodeGenerator("policy", {"casadi_real": "float", "casadi_int": "int"})
     generator.add(function)

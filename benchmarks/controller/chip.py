@@ -14,8 +14,8 @@ from vglgen.export.footprint import footprint
 from vglgen.export.source import encoded_source
 from vglgen.export.targets import TARGETS, cross_compile
 from vglgen.export.verification import command_tolerances
-from vglgen.policy.controller import TrainedController
-from vglgen.simulate.reference import ReferencePlant, python_controller
+from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.saved.controller import TrainedController
 
 GCC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16"
 _EPISODES, _STEPS = 4, 100
@@ -63,7 +63,7 @@ def _ratios(controller: TrainedController) -> tuple[float, float, float]:
 
     episodes = system.sample(np.random.default_rng(0), _EPISODES)
     run = ReferencePlant(system).run(
-        replace(episodes, noise=episodes.noise[:_STEPS]), python_controller(controller)
+        replace(episodes, noise=episodes.noise[:_STEPS]), law_drive(controller.loop.law)
     )
     tolerances = 10 * command_tolerances(system, np.hstack(run.commands), "float")
     memory, counts = ours.allocate(2**16), []

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.controller import mpc
 from benchmarks.controller.casadi_c import casadi_source
-from vglgen.assess.bench import Bench
+from vglgen.evidence.bench import Bench
 from vglgen.export.compiled import FLAGS
 from vglgen.export.source import encoded_source
-from vglgen.model.system import Episodes
-from vglgen.policy.controller import TrainedController
+from vglgen.loop.system import Episodes
+from vglgen.saved.controller import TrainedController
 
 _EPISODES, _REPEATS = 32, 3
 # Each state waits for the command before it, so that the CPU cannot overlap two steps.

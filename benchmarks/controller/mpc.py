@@ -10,7 +10,7 @@ import numpy as np
 import osqp
 from scipy import linalg, sparse
 
-from vglgen.model.system import System
+from vglgen.loop.system import System
 
 HORIZON = 10  # as in TinyMPC's example for the Crazyflie
 

@@ -15,7 +15,7 @@ import numpy as np
 import vglgen
 from benchmarks.deep import race
 from benchmarks.deep.tasks import score
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 
 METHODS = ("sac", "td3", "ddpg", "ppo", "trpo", "a2c")
 

@@ -17,14 +17,14 @@ from threadpoolctl import threadpool_limits
 
 import vglgen
 from benchmarks.deep.tasks import PENDULUM_STARTS, pendulum_cost
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 from vglgen.learn import deep
 from vglgen.learn.session import Session
 from vglgen.learn.settings import Settings
+from vglgen.loop.policy import thaw
+from vglgen.loop.rollout import Simulator
+from vglgen.loop.system import System
 from vglgen.model.loading import load_problem
-from vglgen.model.system import System
-from vglgen.policy.base import thaw
-from vglgen.simulate.rollout import Simulator
 
 Curve = list[tuple[float, float]]  # (CPU seconds, cost)
 PENDULUM = bundled("models") / "pendulum.py"

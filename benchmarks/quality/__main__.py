@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 
 import vglgen
 from benchmarks.quality.claims import CLAIMS
-from vglgen.assess.bench import Bench
-from vglgen.assess.gap import affordable_starts, measure_gap
-from vglgen.files import bundled
-from vglgen.policy.file import load
-from vglgen.simulate.starts import unseen_episodes
+from vglgen.evidence.bench import Bench
+from vglgen.evidence.gap import affordable_starts, measure_gap
+from vglgen.evidence.starts import unseen_episodes
+from vglgen.io.files import bundled
+from vglgen.saved.file import load
 
 # Where single starts differ widely, more of them are needed for a steady mean.
 STARTS = {"cartpole_swingup": 128, "pmsm": 256, "cstr": 64, "crazyflie": 12, "racecar": 4}

@@ -9,13 +9,13 @@ import casadi as ca
 import numpy as np
 
 from benchmarks.deep.tasks import score
-from vglgen.assess.bench import Bench
-from vglgen.files import bundled
+from vglgen.evidence.bench import Bench
+from vglgen.io.files import bundled
+from vglgen.loop.simulation import ReferencePlant, Trajectories
+from vglgen.loop.system import Episodes, System
 from vglgen.model.loading import load_problem
-from vglgen.model.system import Episodes, System
 from vglgen.model.tables import table
-from vglgen.simulate.optimal import OptimalControl, Plan
-from vglgen.simulate.reference import ReferencePlant, Trajectories
+from vglgen.optimum.shooting import OptimalControl, Plan
 
 LAP = 8.7105
 Figures = dict[str, float]

@@ -10,7 +10,7 @@ from typing import Any
 import vglgen
 from benchmarks.speed.chains import write_chain
 from benchmarks.speed.measuring import Measured, call, heading, measure, row
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 
 MODELS = {
     "small": {},

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.speed.plants import DT, EFFORT, HORIZON, Plant
+from vglgen.analysis.scales import Scales, survey
 from vglgen.compiler.kernel import Kernel
 from vglgen.learn.thesis.gradients import vgl_omega
-from vglgen.model.scales import Scales, survey
-from vglgen.model.system import System
+from vglgen.loop.rollout import run
+from vglgen.loop.system import System
 from vglgen.policy.greedy import GreedyPolicy
-from vglgen.simulate.rollout import run
 
 
 def gradient(plant: Plant, policy: GreedyPolicy, scales: Scales, axis: int) -> Callable:

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vglgen.analysis.scales import survey
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.numbers import Precision
 from vglgen.learn.descent import finite_sum
@@ -15,11 +16,10 @@ from vglgen.learn.thesis import batch_scan
 from vglgen.learn.thesis.assembly import assemble
 from vglgen.learn.thesis.options import chosen_options
 from vglgen.learn.thesis.unclipped import Unclipped
-from vglgen.model.problem import Problem
-from vglgen.model.scales import survey
-from vglgen.model.system import Episodes, System
+from vglgen.loop.rollout import Simulator, run
+from vglgen.loop.system import Episodes, System
 from vglgen.policy.actor import ActionNetwork
-from vglgen.simulate.rollout import Simulator, run
+from vglgen.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from vglgen.compiler.symbolic import column
 from vglgen.learn.optimisers import GradientDescent
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.updates import batch_update
-from vglgen.model.system import System
+from vglgen.loop.rollout import run
+from vglgen.loop.system import System
 from vglgen.policy.critics import ScalarCritic
 from vglgen.policy.greedy import Choice, Greedy
-from vglgen.simulate.rollout import run
 
 
 class Constants(NamedTuple):

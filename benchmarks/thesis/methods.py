@@ -9,7 +9,7 @@ import numpy as np
 import vglgen
 from benchmarks.thesis.report import Report
 from vglgen.errors import CheckFailed
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 from vglgen.learn.thesis.options import METHODS
 
 MODELS = bundled("models")

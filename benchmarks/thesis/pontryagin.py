@@ -8,7 +8,7 @@ from benchmarks.thesis.report import Report
 from vglgen import Model
 from vglgen.compiler.kernel import Kernel
 from vglgen.learn.thesis.targets import Targets
-from vglgen.simulate.rollout import run
+from vglgen.loop.rollout import run
 
 STEPS, START = 8, [1.2, 0.0]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.thesis.common import Setup
 from vglgen import Model
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 from vglgen.model.loading import load_problem
-from vglgen.model.problem import Problem
+from vglgen.problem import Problem
 
 
 def bundled_problem(name: str) -> Problem:

@@ -62,6 +62,8 @@ def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json:
         remedy = "Check the path, its permissions, and the space on its disk."
         _fail(f"{error}. {remedy}", InputError.exit_status, as_json)
     print(_json(result) if as_json else summary(result))
+    if not getattr(result, "ok", True):  # it is still shown in full, since it is the evidence
+        raise typer.Exit(1)
 
 
 def _fail(message: str, status: int, as_json: bool, **more: str) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import typer
 
-from vglgen.cli import comparing, emitting, evaluating, evidence, modelling, sweeping, training
+from vglgen.cli import build, check, compare, emit_c, evaluate, new, report, simulate, sweep, train
 from vglgen.cli.common import Commands
 
 app = typer.Typer(
@@ -14,17 +14,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    modelling.new,
-    modelling.check,
-    training.train,
-    emitting.emit_c,
-    training.build,
-    emitting.verify,
-    evaluating.evaluate,
-    comparing.compare,
-    evidence.simulate,
-    evidence.report,
-    sweeping.sweep,
+    new.new,
+    check.check,
+    train.train,
+    emit_c.emit_c,
+    build.build,
+    emit_c.verify,
+    evaluate.evaluate,
+    compare.compare,
+    simulate.simulate,
+    report.report,
+    sweep.sweep,
 ):
     app.command()(command)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from vglgen.files import bundled
+from vglgen.io.files import bundled
 
 
 @cache

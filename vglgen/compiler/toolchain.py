@@ -11,18 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import cffi
-import platformdirs
 import ziglang
 
 from vglgen.errors import CheckFailed, InputError
-from vglgen.files import write_atomically
+from vglgen.io.files import cache_folder, write_atomically
 
 LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
 LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("VGLGEN_CACHE") or platformdirs.user_cache_dir("vglgen"))
 
 
 def bundled_compiler() -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import interface, load_library
-from vglgen.model.system import System
+from vglgen.loop.system import System
 
 BAD_INPUT, OUTSIDE_REGION = 1, 2
 # Without contraction, every IEEE 754 machine computes the same bits.

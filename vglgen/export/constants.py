@@ -5,12 +5,18 @@ import numpy as np
 
 from vglgen.compiler.graph import ARRAY_OPERATIONS, Formula, Graph
 from vglgen.compiler.symbolic import to_expressions
+from vglgen.export.sums import is_named_constant
 
 
 def without_constant_work(formula: Formula, weights: np.ndarray | None = None) -> Formula:
     """The same function, with constant parts as numbers: a whole network, if its input is fixed."""
     symbols = {name: ca.SX.sym(name, size) for name, size in formula.inputs}
-    values = to_expressions(formula, symbols, weights)
+    values = to_expressions(
+        formula,
+        symbols,
+        weights,
+        lambda i, _: ca.SX.sym("named") if is_named_constant(formula.nodes[i]) else None,
+    )
     graph = Graph()
     inputs = {name: graph.input(name, size) for name, size in formula.inputs}
     here: list[int] = []

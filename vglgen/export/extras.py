@@ -13,13 +13,13 @@ from vglgen.compiler.templates import render
 from vglgen.compiler.trace import Trace
 from vglgen.errors import InputError
 from vglgen.export.compiled import CompiledController
-from vglgen.export.edits import sealed
-from vglgen.export.fmu import fmu
+from vglgen.export.fmu import fmu, is_generated
 from vglgen.export.source import description
 from vglgen.export.verification import command_tolerances
-from vglgen.model.system import System
-from vglgen.policy.controller import TrainedController
-from vglgen.simulate.reference import ReferencePlant
+from vglgen.io.outputs import sealed
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import System
+from vglgen.saved.controller import TrainedController
 
 # Each extra, and the file that shows it to be there.
 EXTRAS = {
@@ -59,12 +59,16 @@ def extras_named(names: str | Sequence[str]) -> set[str]:
 
 
 def extras_present(folder: Path, name: str) -> set[str]:
-    """Those that vglgen wrote for this controller before. A user's CMakeLists.txt is not one."""
+    """Those that vglgen wrote for this controller before, and not a user's files of such names."""
     paths = {extra: folder / pattern.format(name=name) for extra, pattern in EXTRAS.items()}
-    found = {extra for extra, path in paths.items() if path.is_file()}
-    if "cmake" in found and not paths["cmake"].read_bytes().startswith(f"# {name}: a".encode()):
-        found.remove("cmake")
-    return found
+    return {extra for extra, path in paths.items() if path.is_file() and _is_for(name, path)}
+
+
+def _is_for(name: str, path: Path) -> bool:
+    if path.suffix == ".fmu":
+        return is_generated(path)
+    content = path.read_bytes()
+    return b"vglgen checksum: " in content and name.encode() in content
 
 
 def extra_files(
@@ -127,7 +131,7 @@ def _plant(system: System, precision: Precision) -> _Plant:
     trace = Trace()
     s, u, p = trace.input("s", system.ns), trace.input("u", system.nu), trace.input("p", system.np)
     context, noise = system.nominal(p)
-    step = system.clipped(s, *system.advance(s, u, context, noise), context)
+    step = system.step(s, u, context, noise)
     results = [(f"next[{i}] = {{}};", node) for i, node in enumerate(trace.nodes(step.state))]
     results.append(("*going = {};", trace.nodes(step.going)[0]))
     given = {n: f"{name}[{i}]" for name, nodes in trace.inputs.items() for i, n in enumerate(nodes)}

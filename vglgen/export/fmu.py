@@ -12,6 +12,7 @@ from typing import Any
 from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import LIBRARY_FLAGS, bundled_compiler, run_compiler
 from vglgen.export.compiled import FLAGS
+from vglgen.io.outputs import sealed_archive
 
 # FMI 2.0 names x86 platforms only. Tools on other machines compile the sources.
 _PLATFORMS = {
@@ -48,4 +49,14 @@ def fmu(sources: Mapping[str, bytes], values: Mapping[str, Any], starts: list[fl
             entry = zipfile.ZipInfo(member)
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    return content.getvalue()
+    return sealed_archive(content.getvalue())
+
+
+def is_generated(path: Path) -> bool:
+    """Whether vglgen made this FMU, in any release. It may have been edited since."""
+    try:
+        return (
+            b'generationTool="vglgen' in (zipfile.Path(path) / "modelDescription.xml").read_bytes()
+        )
+    except (OSError, KeyError, zipfile.BadZipFile):
+        return False

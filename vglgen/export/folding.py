@@ -6,24 +6,34 @@ constant table. Whatever the command does not depend on is dropped on the way.
 
 from collections import defaultdict
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
 from vglgen.compiler.graph import Dense, Formula, Graph, Label
 from vglgen.export.constants import without_constant_work
-from vglgen.export.sums import ONE, LinearPart, Sum, Value
+from vglgen.export.sums import ONE, TABLED, LinearPart, Sum, Value, family_of, is_named_constant
 
 _FEWEST_IN_A_TABLE = 32  # weights; fewer are smaller and faster written out
 
 
-def folded(formula: Formula, weights: np.ndarray) -> tuple[Formula, np.ndarray]:
-    """The rewritten formula, and the weights that its dense layers read."""
+class Folded(NamedTuple):
+    formula: Formula
+    weights: np.ndarray  # those that its dense layers read
+    named: dict[Dense, tuple[str, list[str]]]  # the products that are no layers, with their inputs
+    rest: dict[int, float]  # the constant rows of the resting point
+
+
+def folded(formula: Formula, weights: np.ndarray) -> Folded:
     formula = without_constant_work(formula, weights)
     rewriter = _Rewriter(LinearPart(formula, weights))
     inputs = {name: rewriter.graph.input(name, size) for name, size in formula.inputs}
     rewriter.rewrite()
     outputs = {name: [rewriter.scalar(i) for i in nodes] for name, nodes in formula.outputs}
-    return rewriter.graph.extract(inputs, outputs), np.array(rewriter.weights)
+    formula = rewriter.graph.extract(inputs, outputs)
+    constants = filter(is_named_constant, formula.nodes)
+    rest = {family_of(n.data.name)[1]: formula.nodes[n.args[0]].data for n in constants}
+    return Folded(formula, np.array(rewriter.weights), rewriter.named, rest)
 
 
 class _Rewriter:
@@ -31,6 +41,7 @@ class _Rewriter:
         self.linear, self.old, self.graph = linear, linear.graph, Graph()
         self.weights: list[float] = []
         self._layers: dict[tuple[bytes, int], Dense] = {}
+        self.named: dict[Dense, tuple[str, list[str]]] = {}
         self._nodes: dict[Value, int] = {}
         self._stages = linear.stages()
         # The sums that feed one loop stay together, so that they land in one array.
@@ -62,6 +73,11 @@ class _Rewriter:
 
     def _parts(self, value: Value) -> dict[Hashable, Sum]:
         """A sum's terms, split into those of each array and the loose ones, by their block."""
+        if table := TABLED.get(family_of(self._label(value))[0]):
+            terms = {v: weight for v, weight in self.linear.sums[value].items() if v != ONE}
+            # A gain that follows the parameters is no constant table.
+            if terms and all(map(self._label, terms)):
+                return {table: terms}
         parts: dict[int | None, Sum] = defaultdict(dict)
         for source, weight in self.linear.sums[value].items():
             if source != ONE:
@@ -100,7 +116,7 @@ class _Rewriter:
         sources = self.linear.elements(node) if whole_array else sources
         looped = (whole_array or self._loops.keys() >= rows.keys()) and count >= 8
         worthwhile = looped or (count >= _FEWEST_IN_A_TABLE and len(rows) > 1)
-        if not worthwhile or 2 * count < len(rows) * len(sources):
+        if not (isinstance(block, str) or (worthwhile and 2 * count >= len(rows) * len(sources))):
             return {}
         numbers = [terms.get(source, 0.0) for terms in rows.values() for source in sources]
         numbers += [self._bias(value, block) for value in rows]
@@ -108,6 +124,8 @@ class _Rewriter:
         if key not in self._layers:  # a network that runs twice keeps one set of tables
             self._layers[key] = Dense(len(self.weights), len(sources), len(rows))
             self.weights += numbers
+        if isinstance(block, str):
+            self.named[self._layers[key]] = block, [self._label(source) for source in sources]
         product = self.graph.add("dense", self._pack(sources), data=self._layers[key])
         return dict(zip(rows, self.graph.items(product), strict=True))
 
@@ -136,9 +154,15 @@ class _Rewriter:
     def _labelled(self, value: Value, node: int) -> int:
         op, _, data = self.old.nodes[value[0]]
         label = data if op == "label" else Label("", self._stages[value])
+        if family_of(label.name)[0] in TABLED and self.graph.nodes[node].op == "item":
+            label = label._replace(name="")  # the product's array has the name
         if value in self._loops or not any(label) or self.graph.value(node) is not None:
             return node
         return self.graph.add("label", node, data=label)
+
+    def _label(self, value: Value) -> str:
+        op, _, data = self.old.nodes[value[0]]
+        return data.name if op == "label" else ""
 
     def _pack(self, values: list[Value]) -> int:
         return self.graph.add("pack", *(self._nodes[value] for value in values))

@@ -12,8 +12,8 @@ from vglgen.export.emulator import Emulator
 from vglgen.export.source import encoded_source
 from vglgen.export.targets import cross_compile, target_named
 from vglgen.export.verification import bad_inputs
-from vglgen.policy.controller import TrainedController
-from vglgen.simulate.reference import ReferencePlant
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.saved.controller import TrainedController
 
 _MOST_STEPS, _MOST_EPISODES, _MOST_PROBES = 1000, 16, 40
 _MOST_INSTRUCTIONS = 10**7  # keeps a core with software arithmetic to a few seconds

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from vglgen.problem import Problem
+
 
 def identifiers(names: Iterable[str]) -> list[str]:
     """Distinct upper-case ASCII endings for macro names, as near to the names as can be."""
@@ -30,3 +32,12 @@ def comment(text: str) -> str:
     """One line that cannot end a comment, start one, form a trigraph or splice two lines."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=[*/])|(?<=\?)(?=\?)", " ", line).replace("\\", "\u29f5")
+
+
+def macros(problem: Problem) -> dict[str, list[str]]:
+    """The names of the indices of `x`, `u` and `p`."""
+    groups = {"x": problem.states, "u": problem.controls, "p": problem.parameters}
+    return {
+        key: [f"{problem.name}_{key}_{n}".upper() for n in identifiers(s.name for s in signals)]
+        for key, signals in groups.items()
+    }

@@ -9,7 +9,7 @@ from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
 from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.policy.file import load
+from vglgen.saved.file import load
 
 
 class Controller:
@@ -25,7 +25,7 @@ class Controller:
         trained = load(file)
         problem, self._system = trained.problem, trained.system
         self.name, self.dt = problem.name, problem.dt
-        self.memory_size = self._system.memory.size
+        self.memory_size = self._system.ns - self._system.nx
         self.states = [signal.name for signal in problem.states]
         self.controls = [signal.name for signal in problem.controls]
         self.parameters = [signal.name for signal in problem.parameters]
@@ -46,7 +46,7 @@ class Controller:
         count = 1 if states.ndim == 1 else len(states)
         parameters = _rows(() if p is None else p, self.parameters, "p", count)
         if count != self._count:
-            if self._count is not None and self._system.memory.size:
+            if self._count is not None and self.memory_size:
                 raise InputError(
                     f"The controller remembers {self._count} episode(s), but x has {count}. "
                     "Call reset() first."

@@ -10,11 +10,20 @@ from collections.abc import Collection
 
 import numpy as np
 
-from vglgen.compiler.graph import ARRAY_OPERATIONS, Formula, Graph
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Formula, Graph, Node
 
 Value = tuple[int, int]  # a node, and the element if that node is an array
 Sum = dict[Value, float]
 ONE: Value = (-1, 0)
+# The labelled vectors whose weights a reviewer looks for, and the names of their tables.
+TABLED = {"riccati": "gain", "rest": "rest_polynomial"}
+REST_ENTRY = "resting"  # labels a constant of the resting point, which stays a named number
+
+
+def family_of(label: str) -> tuple[str, int]:
+    """The vector that a label belongs to, and its place there."""
+    family = label.rstrip("0123456789")
+    return family, int(label[len(family) :] or 0)
 
 
 class LinearPart:
@@ -33,12 +42,13 @@ class LinearPart:
             elif (terms := self._terms(index)) is not None:
                 self._written[index, 0] = terms
                 if op == "label":
-                    families[data.name.rstrip("0123456789")].add((index, 0))
+                    families[family_of(data.name)[0]].add((index, 0))
             elif op not in ("pack", "item"):
                 self._needed.update(value for arg in args for value in self.elements(arg))
 
         # A layer or a named vector is kept whole if it is a bottleneck, which no one element shows.
         kept = {value for value in self._needed if self.graph.nodes[value[0]].op != "const"}
+        kept = kept.union(*(families[name] for name in ("error", *TABLED) if name in families))
         self.sums = self._multiplied_out(kept)
         for family in reversed(families.values()):
             trial = self.sums if family <= kept else self._multiplied_out(kept | family)
@@ -69,6 +79,9 @@ class LinearPart:
             found[value] = data.stage if op == "label" else folded[-1] if folded else ""
         return found
 
+    def _is_named(self, index: int) -> bool:
+        return is_named_constant(self.graph.nodes[index])
+
     def _read_dense(self, index: int, weights: np.ndarray) -> None:
         _, (source,), layer = self.graph.nodes[index]
         matrix = weights[layer.offset : layer.bias_offset].reshape(layer.outputs, layer.inputs)
@@ -85,12 +98,12 @@ class LinearPart:
             return {ONE: data} if math.isfinite(data) else None
         if op in ("add", "sub"):
             # An input less its offset or set-point is small. Multiplied out, it would lose digits.
-            if {self.graph.nodes[arg].op for arg in args} <= {"input", "const"}:
+            if all(self.graph.nodes[a].op in ("input", "const") or self._is_named(a) for a in args):
                 return None
             return _collected([(values[0], 1.0), (values[1], 1.0 if op == "add" else -1.0)])
         if op == "neg":
             return {values[0]: -1.0}
-        if op == "label" and values[0] in self._written:
+        if op == "label" and values[0] in self._written and not self._is_named(index):
             return {values[0]: 1.0}
         factor = self.graph.value(args[1]) if op in ("mul", "div") else None
         if factor is None or not 0 < abs(factor) < math.inf:
@@ -146,3 +159,7 @@ def _collected(terms: list[tuple[Value, float]]) -> Sum:
 
 def _size(sums: dict[Value, Sum]) -> int:
     return sum(map(len, sums.values()))
+
+
+def is_named_constant(node: Node) -> bool:
+    return node.op == "label" and family_of(node.data.name)[0] == REST_ENTRY

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from elftools.elf.elffile import ELFFile
 
 from vglgen.compiler.templates import render
-from vglgen.compiler.toolchain import bundled_compiler, cache_folder, run_compiler
+from vglgen.compiler.toolchain import bundled_compiler, run_compiler
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.compiled import FLAGS
+from vglgen.io.files import cache_folder
 
 FLASH, RAM = 0x0800_0000, 0x2000_0000
 

@@ -10,9 +10,9 @@ from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed
 from vglgen.export.compiled import BAD_INPUT, CompiledController
 from vglgen.export.source import controller_source
-from vglgen.model.system import Episodes, System
-from vglgen.policy.controller import TrainedController
-from vglgen.simulate.reference import Drive, ReferencePlant, Trajectories, python_controller
+from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, law_drive
+from vglgen.loop.system import Episodes, System
+from vglgen.saved.controller import TrainedController
 
 # Of a control's range, and of the mean cost.
 _COMMAND_TOLERANCE = {"float": 2e-4, "double": 1e-9}
@@ -38,7 +38,7 @@ def verify_sources(
     steps = min(2**14, 2**28 // (1 + len(controller.weights)))  # about a second's worth
     count = max(8, min(64, steps // system.problem.horizon))
     episodes = system.sample(np.random.default_rng(2**62), count)
-    plant, python = ReferencePlant(system), python_controller(controller)
+    plant, python = ReferencePlant(system), law_drive(controller.loop.law)
     compiled.reset(count)
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
     error = _compare_commands(controller, episodes, driven, python, precision)

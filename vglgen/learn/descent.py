@@ -1,4 +1,4 @@
-"""The loop that the gradient methods share: sample, sweep, step, and now and then judge."""
+"""The loop that the gradient methods share: sample, sweep, step, and now and then scorer."""
 
 import math
 from collections.abc import Callable
@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from vglgen.learn.optimisers import Optimiser, needs_same_episodes
-from vglgen.learn.session import Candidate, Judge, Session
-from vglgen.model.system import Episodes
+from vglgen.learn.session import Candidate, Scorer, Session
+from vglgen.loop.system import Episodes
 
 # From episodes, weights and the share of the updates done, to a kernel's outputs.
 Sweep = Callable[[Episodes, np.ndarray, float], dict[str, np.ndarray]]
 
-_JUDGEMENTS = 24
+_SCORINGS = 24
 _SAMPLED_AT_ONCE, _NOISE_AT_ONCE = 4096, 2**23
 
 
@@ -20,7 +20,7 @@ def descend(
     session: Session,
     stage: str,
     sweep: Sweep,
-    judge: Judge,
+    scorer: Scorer,
     weights: np.ndarray,
     optimiser: Optimiser,
     iterations: int,
@@ -32,11 +32,11 @@ def descend(
     `retreat` says whether a judgement is so far off that the descent goes back to the best.
     """
     # Judging takes at most about a tenth of the time.
-    interval = max(iterations // _JUDGEMENTS, 4 * len(session.held_out) // batch, 1)
+    interval = max(iterations // _SCORINGS, 4 * len(session.held_out) // batch, 1)
     fixed = needs_same_episodes(optimiser)
     at_once = min(_SAMPLED_AT_ONCE, _NOISE_AT_ONCE // (session.held_out.noise[..., 0].size or 1))
     per_draw = 1 if fixed else max(at_once // batch, 1)
-    best = judge(weights)
+    best = scorer(weights)
     for i in range(iterations):
         if i % per_draw == 0 and not (i and fixed):
             drawn = session.sample(per_draw * batch)
@@ -45,8 +45,8 @@ def descend(
         session.steps += int(outputs["steps"].sum(dtype=float))
         weights = weights + optimiser.step(finite_sum(outputs["gradients"]), i / iterations)
         if (i + 1) % interval == 0 or i + 1 == iterations:
-            best = min(best, judge(weights), key=lambda candidate: candidate.merit)
-            weights = best.weights if retreat(judge.latest, best) else weights
+            best = min(best, scorer(weights), key=lambda candidate: candidate.merit)
+            weights = best.weights if retreat(scorer.latest, best) else weights
         session.report(stage, (i + 1) / iterations)
     return best
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from vglgen.errors import CheckFailed
 from vglgen.learn.session import Session
-from vglgen.model.system import Episodes, System
-from vglgen.simulate.reference import ReferencePlant, policy_drive
-from vglgen.simulate.rollout import Outcome
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.policy import evaluated
+from vglgen.loop.rollout import Outcome
+from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.system import Episodes, System
 
 _FINER = (4, 16, 64)
 _MOST_OPERATIONS = 200_000
@@ -44,9 +46,11 @@ def _sufficient_substeps(session: Session, lost: Episodes) -> int | None:
     problem = session.system.problem
     if not any(state.continuous for state in problem.states):
         return None
-    drive = policy_drive(session.system, session.best.policy, session.best.weights)
+    drive = law_drive(
+        ControlLaw(session.system, evaluated(session.best.policy, session.best.weights))
+    )
     for factor in _FINER:
-        if factor * session.system.operations <= _MOST_OPERATIONS:
+        if factor * session.system.problem.operations <= _MOST_OPERATIONS:
             substeps = factor * problem.substeps
             run = ReferencePlant(System(replace(problem, substeps=substeps))).run(lost, drive)
             far = _beyond(session, run.states.min(axis=0), run.states.max(axis=0))

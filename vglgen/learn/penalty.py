@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vglgen.model.scales import Scales
+from vglgen.analysis.scales import Scales
 
 _MARGIN = 0.01  # of the typical distance to the limit; the penalty starts this far inside it
 _FIRST, _MOST, _GROWTH = 3.0, 300.0, 1.1  # in typical step costs per typical distance

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from vglgen.analysis.prior import Prior, find_prior, scales_and_prior, with_resting_input
+from vglgen.analysis.scales import Scales, survey
 from vglgen.compiler.graph import Formula
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
-from vglgen.model.system import Episodes, System
-from vglgen.policy.base import Policy, freeze, thaw
-from vglgen.policy.prior import scales_and_prior, with_resting_input
-from vglgen.simulate.rollout import Outcome, Simulator
+from vglgen.loop.policy import Policy, freeze, thaw
+from vglgen.loop.rollout import Outcome, Simulator
+from vglgen.loop.system import Episodes, System
+from vglgen.saved.controller import Design
+from vglgen.saved.file import declared, load
 
 _OVERSHOOT, _JUDGED_OVERSHOOT = 0.05, 0.15  # of a range, at each end
 
@@ -33,13 +36,14 @@ class Candidate:
 
     policy: Formula
     weights: np.ndarray
+    design: Design
     outcome: Outcome
     merit: tuple[float, float]  # episodes lost, then the mean cost with any penalty
 
 
 @dataclass
 class Session:
-    """One training run. Methods count their `steps`, and offer candidates to a `Judge`."""
+    """One training run. Methods count their `steps`, and offer candidates to a `Scorer`."""
 
     system: System
     settings: Settings
@@ -52,13 +56,29 @@ class Session:
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
-        self.scales, self.prior = scales_and_prior(self.system)
+        self.earlier = load(self.settings.init) if self.settings.init else None
+        self.scales, self.prior = self._scales_and_prior()
         if self.prior:
             self.system = System(with_resting_input(self.system.problem, self.prior))
         # A soft constraint breaks first in the corners, so they must be among the judges' episodes.
         overshoot = _JUDGED_OVERSHOOT if len(self.scales.constraints) else 0
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
+
+    def _scales_and_prior(self) -> tuple[Scales, Prior | None]:
+        """Earlier weights mean what they did only under their own scales."""
+        earlier, system = self.earlier, self.system
+        if (
+            earlier is None
+            or earlier.system.names != system.names
+            or earlier.system.nu != system.nu
+        ):
+            return scales_and_prior(system)
+        if declared(earlier.problem) == declared(system.problem):
+            return earlier.design.scales, earlier.design.prior
+        kept = ("middle", "spread", "command_middle", "command_spread")
+        scales = replace(survey(system), **{k: getattr(earlier.design.scales, k) for k in kept})
+        return scales, find_prior(system, scales)
 
     def sample(self, count: int) -> Episodes:
         """Episodes to learn from: their costs include the soft constraints' present penalty."""
@@ -80,13 +100,13 @@ class Session:
         self.on_progress(Status(stage, done, cost, self.steps))
 
 
-class Judge:
+class Scorer:
     """Scores one policy's weights on the held-out starts. The session keeps the best of all."""
 
     latest: Candidate
 
-    def __init__(self, session: Session, policy: Policy) -> None:
-        self.session = session
+    def __init__(self, session: Session, policy: Policy, design: Design | None = None) -> None:
+        self.session, self.design = session, design or Design(session.scales, session.prior)
         self.policy = freeze(policy, session.system)
         self.simulate = Simulator(session.system, thaw(self.policy), session.settings.threads)
 
@@ -98,7 +118,7 @@ class Judge:
         charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
         merit = (float((~kept).sum()), float(charged.mean()) if kept.any() else math.inf)
         session.penalty.adapt(outcome.violations)
-        self.latest = candidate = Candidate(self.policy, weights, outcome, merit)
+        self.latest = candidate = Candidate(self.policy, weights, self.design, outcome, merit)
         if session.best is None or merit < session.best.merit:
             session.best = candidate
         session.curve.append((session.steps, outcome.cost))

@@ -9,14 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.divergence import check_divergence
-from vglgen.learn.session import Judge, Session, Status
+from vglgen.learn.session import Scorer, Session, Status
 from vglgen.learn.settings import Settings, method_module
-from vglgen.model.problem import Problem, ranges
-from vglgen.model.system import System
-from vglgen.policy.base import thaw
-from vglgen.policy.controller import Record, TrainedController
-from vglgen.policy.file import load
-from vglgen.simulate.rollout import Outcome, Simulator
+from vglgen.loop.policy import thaw
+from vglgen.loop.rollout import Outcome, Simulator
+from vglgen.loop.system import System
+from vglgen.problem import Problem, ranges
+from vglgen.saved.controller import Record, TrainedController
+from vglgen.saved.file import load
 
 
 class Stopped(KeyboardInterrupt):
@@ -37,7 +37,7 @@ def train_controller(
         try:
             if settings.resume and settings.init:
                 earlier = load(settings.init)
-                Judge(session, thaw(earlier.policy))(earlier.weights)
+                Scorer(session, thaw(earlier.policy))(earlier.weights)
             method.learn(session)
             return _controller(session)
         except KeyboardInterrupt:
@@ -59,7 +59,6 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
         session.recipe.append(f"a soft constraint is broken in {broken:.1%} of episodes")
     scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
     if interrupted:
-        scores["done"] = session.done
         session.recipe.append("interrupted")
     record = Record(
         version("vglgen"),
@@ -67,9 +66,10 @@ def _controller(session: Session, interrupted: bool = False) -> TrainedControlle
         scores,
         tuple(session.curve),
         "; ".join(session.recipe),
+        session.done if interrupted else None,
     )
     region = _region(system, [outcome, best.outcome])
-    return TrainedController(system.problem, best.policy, best.weights, region, record)
+    return TrainedController(system.problem, best.policy, best.weights, region, record, best.design)
 
 
 def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:

@@ -4,22 +4,20 @@ import numpy as np
 
 from vglgen.compiler.graph import Formula
 from vglgen.errors import InputError
-from vglgen.learn.settings import Settings
-from vglgen.policy.file import load
+from vglgen.learn.session import Session
 
 
-def starting_weights(settings: Settings, policy: Formula, fresh: np.ndarray) -> np.ndarray:
+def starting_weights(session: Session, policy: Formula, fresh: np.ndarray) -> np.ndarray:
     """`fresh`, or with `--init` that file's weights, if its policy has the same form.
 
     Weights that the policy does not read, such as a critic's, carry over only if the counts match.
     """
-    if settings.init is None:
+    if (earlier := session.earlier) is None:
         return fresh
-    earlier = load(settings.init)
     if _form(earlier.policy) != _form(policy):
         method = earlier.record.settings.get("method")
         raise InputError(
-            f"{settings.init} holds a controller of another form ({method}: "
+            f"{session.settings.init} holds a controller of another form ({method}: "
             f"{earlier.record.recipe}). Match its signals, --method and --hidden, or drop --init."
         )
     read = max((node.data.end for node in policy.nodes if node.op == "dense"), default=0)

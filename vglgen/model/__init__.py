@@ -1,1 +1,1 @@
-"""Declaring a plant and its costs, and turning the declaration into discrete steps."""
+"""Declaring a plant and its costs: the `Model`, loading its file, and the checks at load."""

@@ -11,7 +11,7 @@ import numpy as np
 from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.limits import whole_number
-from vglgen.model.problem import Integrator
+from vglgen.problem import Integrator
 
 # `<name>_t` or `<name>.h` already means something to C, C++ or POSIX.
 _TAKEN = re.compile(
@@ -76,10 +76,16 @@ def _discount(value: Any) -> float:
 def _integrator(value: Any) -> str:
     if value not in get_args(Integrator):
         raise InputError(
-            f"The integrator is {value!r}, but must be 'rk4' or 'euler'. "
-            "For a stiff plant, give substeps; for a discrete one, use model.next."
+            f"The integrator is {value!r}, but must be 'rk4', 'euler' or, for a stiff plant, "
+            "'implicit'. For a discrete plant, use model.next."
         )
     return value
+
+
+def _ends(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"ends is {value!r}, but must be True or False. The horizon says when.")
+    return bool(value)
 
 
 def _horizon(value: Any) -> int:
@@ -99,6 +105,7 @@ SETTINGS: dict[str, Callable[[Any], Any]] = {
     "integrator": _integrator,
     "substeps": lambda value: whole_number(value, "substeps"),
     "description": str,
+    "ends": _ends,
     "time_unit": str,
 }
 
@@ -166,6 +173,11 @@ def inequalities(condition: ca.SX, joined_by: int, what: str) -> list[tuple[ca.S
                 merge = ca.mmax if element.is_op(ca.OP_AND) else ca.mmin
                 values, strict = zip(*inequalities(operands, element.op(), what), strict=True)
                 found.append((merge(column(*values)), all(strict)))
+        elif element.is_op(ca.OP_EQ):
+            raise InputError(
+                f"{what} needs an inequality: no sampled controller keeps a == b exactly. "
+                "Give it a tolerance: casadi.fabs(a - b) <= 0.01."
+            )
         else:
             raise InputError(
                 f"{what} needs an inequality on the model's symbols, such as height <= 0, "
@@ -178,25 +190,3 @@ def shown(value: Any) -> str:
     """Short text for a message. Printing a large expression would take long."""
     large = isinstance(value, ca.SX) and ca.n_nodes(value) > 200
     return "a long expression" if large else str(value)[:60]
-
-
-def guard_casadi() -> None:
-    """CasADi turns `math.sin(symbol)` into NaN without a word; make it an error instead.
-
-    It also warns of `numpy.sin(symbol)`, which works; keep that meaning, and drop the warning.
-    """
-    if ca.GlobalOptions.getNumpyMode() == 0:
-        ca.GlobalOptions.setNumpyMode(-1)
-    if ca.SX.__float__.__module__ == __name__:
-        return
-    convert = ca.SX.__float__
-
-    def guarded(symbol: ca.SX) -> float:
-        if not symbol.is_constant():
-            raise InputError(
-                "A symbol was used as a plain number, as math.sin(x), float(x) or storing it in a "
-                "NumPy array would. Use casadi.sin and its like, and casadi.vertcat or SX.zeros."
-            )
-        return convert(symbol)
-
-    ca.SX.__float__ = guarded

@@ -10,10 +10,10 @@ from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.limits import whole_number
 from vglgen.model import arguments
+from vglgen.model.blame import here
 from vglgen.model.draft import Draft
-from vglgen.model.faults import here
-from vglgen.model.problem import INPUTS, Disc
 from vglgen.model.signals import optional, vector_size
+from vglgen.problem import INPUTS, Disc, RequiredMargins
 
 _KNOWN = ("x", "p", "clock", "previous", "integral")  # what a controller can see
 _AT_AN_INSTANT = (*_KNOWN, "uncertain")
@@ -82,10 +82,9 @@ class Model(Draft):
         return self._signals.declare("noise", name, size, std=std)
 
     def clock(self) -> ca.SX:
-        """Steps since reset. Calling this makes the controller depend on time."""
-        if not self._signals.declared["clock"]:
-            self._signals.declare("clock", "clock()", 1)
-        return self._signals.symbols("clock")
+        """Steps since reset. Calling this makes the task end at the horizon, as `ends` does."""
+        self.ends = True
+        return self._clock()
 
     def previous(self, control: ca.SX) -> ca.SX:
         """The value that was commanded one step earlier."""
@@ -128,11 +127,33 @@ class Model(Draft):
             self._lists["stop_costs"].append(cost)
             self._strict_stops.append(strict)
 
-    def constrain(self, condition: Any) -> None:
-        """A soft constraint `a <= b`. Its penalty is no part of the reported cost."""
+    def constrain(self, condition: Any, after: float = 0, penalty: float | None = None) -> None:
+        """A requirement `a <= b`, which holds from time `after` on, between samples too.
+
+        With a `penalty` it is only a wish: each step costs `penalty × excess`.
+        """
         condition = self._signals.checked(condition, None, "The constraint", (*_AT_AN_INSTANT, "u"))
-        found = arguments.inequalities(condition, ca.OP_AND, "constrain")
-        self._lists["constraints"] += [value for value, _ in found]
+        values = [value for value, _ in arguments.inequalities(condition, ca.OP_AND, "constrain")]
+        after = arguments.positive(after, 1, "The time `after`", or_zero=True).item()
+        if after:
+            self._afters.append(after)
+            self._signals.stacks["after", len(self._afters) - 1] = here()
+        if penalty is None:
+            self._lists["constraints"] += values
+            self._deadlines += [after] * len(values)
+        else:
+            price = arguments.positive(penalty, 1, "The penalty").item()
+            cost = price * ca.sum1(ca.fmax(column(*values), 0))
+            due = self._clock() * self.dt > after - 1e-3 * self.dt if after else 1
+            self._add_cost("cost", ca.if_else(due, cost, 0), INPUTS)
+
+    def margins(self, phase: float = 20, gain: float = 3) -> None:
+        """The least margins at each plant input, in degrees and dB. Zero waives one."""
+        phase = arguments.positive(phase, 1, "The phase margin", or_zero=True).item()
+        gain = arguments.positive(gain, 1, "The gain margin", or_zero=True).item()
+        if phase >= 180 or gain > 100:
+            raise InputError("A phase margin must be under 180°, and a gain margin at most 100 dB.")
+        self._margins = RequiredMargins(phase, gain)
 
     def limit_norm(self, controls: Any, radius: float) -> None:
         """A hard limit on the Euclidean norm of some controls."""

@@ -5,17 +5,16 @@ import math
 
 import casadi as ca
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from vglgen.analysis.structure import continuous_modes
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.limits import LIMITS
-from vglgen.model.actuators import Actuators
-from vglgen.model.faults import Fault
-from vglgen.model.memory import Memory
-from vglgen.model.problem import Problem, middles, ranges
+from vglgen.loop.actuators import Actuators
+from vglgen.loop.system import Episodes, System
+from vglgen.model.blame import Fault
 from vglgen.model.rounding import check_rounding
-from vglgen.model.system import Episodes, System
+from vglgen.problem import Problem, middles, ranges
 
 _SAMPLES = 64
 
@@ -33,14 +32,11 @@ def check(problem: Problem) -> None:
 
 
 def check_size(problem: Problem) -> None:
-    stages = (4 if problem.integrator == "rk4" else 1) * problem.substeps
-    operations = len(problem.formulas["dynamics"].nodes) + len(problem.formulas["cost_rate"].nodes)
-    stages = stages if any(state.continuous for state in problem.states) else 1
-    noises = len(problem.noises) + sum(bool(state.std) for state in problem.states)
+    system = System(problem)
     for limit, count, remedy in (
-        ("operations per step", operations * stages, "Simplify it, or use fewer substeps."),
-        ("states with memory", len(problem.states) + Memory(problem).size, "Shorten the delay."),
-        ("random numbers per episode", noises * problem.horizon, "Shorten the horizon."),
+        ("operations per step", problem.operations, "Simplify it, or use fewer substeps."),
+        ("states with memory", system.ns, "Shorten the delay."),
+        ("random numbers per episode", system.nw * problem.horizon, "Shorten the horizon."),
     ):
         if count > LIMITS[limit]:
             raise Fault(
@@ -140,30 +136,16 @@ def _check_stiffness(system: System, episodes: Episodes) -> None:
         spurious = (abs(z) > 1) & (z.real <= 0) & (growth > 1)
         return bool(spurious.any(axis=1).mean() > 0.1)
 
-    if modes.size and unstable(problem.substeps):
+    if modes.size and problem.integrator != "implicit" and unstable(problem.substeps):
         fastest = abs(modes).max()
         enough = math.ceil(fastest * problem.dt / (2 if problem.integrator == "rk4" else 1))
         remedy = (
-            f"Give Model(..., substeps={enough})."
+            f"Give Model(..., substeps={enough}), or integrator='implicit'."
             if enough <= LIMITS["substeps"]
-            else "Replace the fastest dynamics by their steady state, or use model.next."
+            else "Give Model(..., integrator='implicit'), or replace the fastest dynamics by their "
+            "steady state."
         )
         raise Fault(
             f"The plant is stiff: it has a time constant of {1 / fastest:.3g}, so steps of "
             f"{problem.dt / problem.substeps:.3g} make {problem.integrator} diverge. {remedy}"
         )
-
-
-def continuous_modes(system: System, episodes: Episodes) -> np.ndarray:
-    """The eigenvalues of the continuous dynamics at each start, one start per row."""
-    rows = [i for i, state in enumerate(system.problem.states) if state.continuous]
-    if not rows:
-        return np.empty((len(episodes), 0))
-    s, u, context, noise = system.symbols()
-    jacobian = ca.jacobian(system.slope(s, u, context, noise)[0][rows], s[rows])
-    (flat,) = Batched([s, u, context, noise], [jacobian])(
-        episodes.start, middles(system.problem.controls), episodes.context, np.zeros(system.nw)
-    )
-    finite = np.nan_to_num(flat.T, nan=0, posinf=0, neginf=0)
-    with threadpool_limits(1):  # on a busy machine, threads make these many times slower
-        return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))

@@ -1,5 +1,6 @@
 """What a `Model` has been told so far, and freezing that into a `Problem`."""
 
+import math
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +9,10 @@ import casadi as ca
 from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.model import arguments
+from vglgen.model.blame import Fault
 from vglgen.model.checks import check
-from vglgen.model.faults import Fault
-from vglgen.model.problem import Disc, Fallback, Integrator, Problem, middles
 from vglgen.model.signals import Signals
+from vglgen.problem import Disc, Fallback, Integrator, Problem, RequiredMargins, middles
 
 
 class Draft:
@@ -25,16 +26,19 @@ class Draft:
         substeps: int = 1,
         description: str = "",
         time_unit: str = "s",
+        ends: bool = False,
     ) -> None:
-        arguments.guard_casadi()
         self.name, self.dt, self.horizon, self.discount = name, dt, horizon, discount
         self.integrator, self.substeps = integrator, substeps
-        self.description, self.time_unit = description, time_unit
+        self.description, self.time_unit, self.ends = description, time_unit, ends
         self._signals = Signals()
         self._lists: dict[str, list[ca.SX]] = defaultdict(list)
         self._dynamics: dict[int, ca.SX] = {}
         self._strict_stops: list[bool] = []
         self._discs: list[Disc] = []
+        self._deadlines: list[float] = []
+        self._afters: list[float] = []
+        self._margins = RequiredMargins()
         self._delay = 0
         self._fallback: Any = "hold"
         self._starts: Any = None
@@ -68,7 +72,26 @@ class Draft:
             raise
         return problem
 
+    def _clock(self) -> ca.SX:
+        if not self._signals.declared["clock"]:
+            self._signals.declare("clock", "clock()", 1)
+        return self._signals.symbols("clock")
+
+    def _clock_limit(self) -> float:
+        """A task that ends needs the time throughout; any other, until its last deadline."""
+        steps = [math.ceil(after / self.dt - 1e-3) for after in self._afters]
+        if steps and max(steps) > self.horizon:
+            raise Fault(
+                f"after={max(self._afters):g} lies beyond the horizon, which ends at "
+                f"{self.horizon * self.dt:g} {self.time_unit}. Lengthen the horizon.",
+                ("after", steps.index(max(steps))),
+            )
+        if self.ends or steps:
+            self._clock()
+        return math.inf if self.ends else float(max(steps, default=0))
+
     def _problem(self) -> Problem:
+        clock_limit = self._clock_limit()
         declared, lists = self._signals.declared, self._lists
         states, controls = tuple(declared["x"]), tuple(declared["u"])
         if not states or not controls:
@@ -100,6 +123,10 @@ class Draft:
             noises=tuple(declared["noise"]),
             integrals=tuple(declared["integral"]),
             timed=bool(declared["clock"]),
+            ends=self.ends,
+            deadlines=tuple(after / self.dt for after in self._deadlines),
+            clock_limit=clock_limit,
+            margins=self._margins,
             strict_stops=tuple(self._strict_stops),
             discs=tuple(self._discs),
             fallback=self._frozen_fallback(len(controls)),

@@ -5,6 +5,7 @@ import importlib
 import linecache
 import runpy
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,16 +13,16 @@ from pathlib import Path
 import casadi as ca
 
 from vglgen.errors import InputError
-from vglgen.model.arguments import guard_casadi
+from vglgen.model.blame import Fault, Stack, stack_of
 from vglgen.model.builder import Model
-from vglgen.model.faults import Fault, Stack, stack_of
-from vglgen.model.problem import Problem
 from vglgen.model.remedies import explain
+from vglgen.problem import Problem
 
 ModelSource = str | Path | Model | Problem
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _running: set[Path] = set()
+_ONE_AT_A_TIME = threading.RLock()  # running a file changes the whole process, until it is over
 
 
 def load_problem(source: ModelSource) -> Problem:
@@ -30,15 +31,17 @@ def load_problem(source: ModelSource) -> Problem:
         return source
     if isinstance(source, Model):
         return source.freeze()
-    path = Path(source)
+    with _ONE_AT_A_TIME:  # a relative path means nothing while another file runs from its folder
+        return _load_file(Path(source))
+
+
+def _load_file(path: Path) -> Problem:
     if not path.is_file() or path.suffix.lower() != ".py":
         fault = "is not a model file" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}. Give the path of a Python file, MODEL.py.")
     file = path.resolve()
-    if file in _running:
-        raise InputError("The file loads itself. Put this under if __name__ == '__main__':")
     try:
-        with _beside(file):
+        with _beside(file), _strict_casadi():
             model = runpy.run_path(str(file)).get("model")
     except (Exception, SystemExit) as error:
         stack = stack_of(traceback.walk_tb(error.__traceback__))[::-1]
@@ -60,9 +63,10 @@ def load_problem(source: ModelSource) -> Problem:
 @contextlib.contextmanager
 def _beside(file: Path) -> Iterator[None]:
     """Run as from the file's own folder, so that it finds the modules and data there."""
-    guard_casadi()
+    if file in _running:
+        raise InputError("The file loads itself. Put this under if __name__ == '__main__':")
     search_path, modules = sys.path.copy(), set(sys.modules)
-    numpy_mode, bytecode = ca.GlobalOptions.getNumpyMode(), sys.dont_write_bytecode
+    bytecode = sys.dont_write_bytecode
     sys.path.insert(0, str(file.parent))
     sys.dont_write_bytecode = True  # cached bytecode would hide an edit made within a second
     importlib.invalidate_caches()
@@ -73,11 +77,35 @@ def _beside(file: Path) -> Iterator[None]:
     finally:
         _running.remove(file)
         sys.path[:], sys.dont_write_bytecode = search_path, bytecode
-        ca.GlobalOptions.setNumpyMode(numpy_mode)
         # Another model may have a different module of the same name beside it.
         fresh = {name: sys.modules[name] for name in set(sys.modules) - modules}
         for name in [name for name, module in fresh.items() if _lies_beside(module, file)]:
             del sys.modules[name]
+
+
+@contextlib.contextmanager
+def _strict_casadi() -> Iterator[None]:
+    """CasADi turns `math.sin(symbol)` into NaN without a word; make it an error instead.
+
+    It also warns of `numpy.sin(symbol)`, which works; keep that meaning, and drop the warning.
+    """
+    convert, numpy_mode = ca.SX.__float__, ca.GlobalOptions.getNumpyMode()
+
+    def strict(symbol: ca.SX) -> float:
+        if not symbol.is_constant():
+            raise InputError(
+                "A symbol was used as a plain number, as math.sin(x), float(x) or storing it in a "
+                "NumPy array would. Use casadi.sin and its like, and casadi.vertcat or SX.zeros."
+            )
+        return convert(symbol)
+
+    ca.SX.__float__ = strict
+    ca.GlobalOptions.setNumpyMode(numpy_mode or -1)
+    try:
+        yield
+    finally:
+        ca.SX.__float__ = convert
+        ca.GlobalOptions.setNumpyMode(numpy_mode)
 
 
 def _lies_beside(module: object, file: Path) -> bool:

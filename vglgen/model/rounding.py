@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.scales import survey
 from vglgen.compiler.graph import Formula
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.reference import Batched
-from vglgen.model.faults import Fault
-from vglgen.model.problem import Problem, middles
-from vglgen.model.scales import survey
-from vglgen.model.system import Episodes, System
+from vglgen.loop.system import Episodes, System
+from vglgen.model.blame import Fault
+from vglgen.problem import Problem, middles
 
 _NUMPY: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "neg": np.negative}
 _NUMPY |= {"mul": np.multiply, "div": np.divide}

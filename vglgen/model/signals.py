@@ -13,8 +13,8 @@ from vglgen.compiler.symbolic import column, to_formula
 from vglgen.errors import InputError
 from vglgen.limits import LIMITS, whole_number
 from vglgen.model import arguments
-from vglgen.model.faults import Fault, Stack, here
-from vglgen.model.problem import INPUTS, Signal
+from vglgen.model.blame import Fault, Stack, here
+from vglgen.problem import INPUTS, Signal
 
 _KINDS = {
     "x": "state",
@@ -120,7 +120,10 @@ class Signals:
     def _formula(self, value: ca.SX, what: str, name: str = "value") -> Formula:
         formula = to_formula(self.inputs(), {name: value})
         if any(node.op == "const" and math.isnan(node.data) for node in formula.nodes):
-            raise InputError(f"{what} contains a NaN. Look for 0/0, or the root of a negative.")
+            raise InputError(
+                f"{what} contains a NaN. Look for 0/0, the root of a negative, or a symbol given "
+                "to the math module, as in math.sin(x), where casadi.sin is needed."
+            )
         return formula
 
 

@@ -1,1 +1,1 @@
-"""Networks, the greedy laws that read them, and the trained controller with its file."""
+"""Networks, and the greedy laws that read them."""

@@ -3,9 +3,9 @@
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.trace import Trace
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.system import System
 from vglgen.policy.features import Features
 from vglgen.policy.network import Shape
 

@@ -6,9 +6,9 @@ network's outputs stay of order 1.
 
 import casadi as ca
 
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.trace import Trace
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.system import System
 from vglgen.policy.features import Features
 from vglgen.policy.network import Network, Shape
 

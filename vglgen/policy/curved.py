@@ -12,16 +12,17 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.prior import Prior
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
-from vglgen.model.actuators import clip
-from vglgen.model.problem import Disc
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.actuators import clip
+from vglgen.loop.system import System
 from vglgen.policy.features import Features
 from vglgen.policy.network import Network
-from vglgen.policy.prior import Prior
+from vglgen.problem import Disc
 
+_GREEDY = "The greedy step within the limits"
 _SWEEPS, _NEWTON_STEPS = 3, 3
 _FADE_RADIUS = 0.1  # of the states' spread
 _LEAST_FADE = 0.05  # where the resting point is only approximate
@@ -65,7 +66,7 @@ class CurvedPolicy:
         prior, scales = self.prior, self.scales
         if prior:
             error = trace.label(
-                "error", prior.error(seen, p), "The distance from the resting point"
+                "error", prior.error(seen, p, trace), "The distance from the resting point"
             )
             aim = trace.label("riccati", prior.aim(error, p), "The critic's quadratic part")
         else:
@@ -79,8 +80,10 @@ class CurvedPolicy:
             problem = self.system.problem
             n = self.system.ns - problem.timed
             saturating = abs(prior.rests[0].gain / scales.command_spread[:, None]).max(axis=0)
-            distance = ca.sumsqr(
-                (error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread)))[:n]
+            scaled = error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread))
+            stage = "The network fades out towards the resting point"
+            distance = trace.label(
+                "distance", ca.sumsqr(trace.label("scaled", scaled, stage)[:n]), stage
             )
             exact = prior.exact and not problem.timed and not self.system.nw
             nearness = (1 if exact else 1 - _LEAST_FADE) / (
@@ -88,7 +91,7 @@ class CurvedPolicy:
             )
             if self.local:
                 output += scales.command_middle - aim
-            output *= 1 - nearness
+            output *= trace.label("fade", 1 - nearness, stage)
         stage = "The critic's learned part" + ", which takes over away from rest" * self.local
         return trace.label("aim", aim + output, stage)
 
@@ -102,7 +105,7 @@ class CurvedPolicy:
         for disc in system.problem.discs:
             rows = list(disc.controls)
             wanted[rows] = _into_disc(aim[rows], curvature[np.ix_(rows, rows)], disc)
-        low, high = system.actuators.box(system.memory.previous(seen[system.nx :, 0]))
+        low, high = system.box(seen)
         coupling = curvature / np.diag(curvature)[:, None] - np.eye(system.nu)
         size = self.scales.command_spread
         coupling[abs(coupling) * size < 1e-3 * size[:, None]] = 0
@@ -110,13 +113,14 @@ class CurvedPolicy:
             # Projected Gauss-Seidel. Where nothing saturates, it leaves the aim as it is.
             excess = wanted - clip(wanted, low, high)
             aim = column(wanted)
-            for _ in range(_SWEEPS):
+            for sweep in range(1, _SWEEPS + 1):
                 for i in range(system.nu):
                     wanted[i] = aim[i] + ca.sparsify(ca.DM(coupling[[i]])) @ excess
+                    wanted[i] = trace.label(f"sweep{sweep}_{i}", wanted[i], _GREEDY)
                     excess[i] = aim[i] - clip(wanted[i], low[i], high[i])
         if ca.is_equal(wanted, aim):
             return aim
-        return trace.label("greedy", wanted, "The greedy step within the limits")
+        return trace.label("greedy", wanted, _GREEDY)
 
 
 def _into_disc(aim: ca.SX, curvature: np.ndarray, disc: Disc) -> ca.SX:

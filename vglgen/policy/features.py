@@ -5,12 +5,12 @@ import math
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.prior import Prior
+from vglgen.analysis.scales import Scales, middle_and_spread
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
-from vglgen.model.scales import Scales, middle_and_spread
-from vglgen.model.system import System
-from vglgen.policy.prior import Prior
+from vglgen.loop.system import System
 
 
 class Features:

@@ -19,12 +19,12 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.jacobian import Jacobian, multiplied_jacobian
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.system import System
 from vglgen.policy.critics import Critic, VectorCritic
 from vglgen.policy.network import Shape
 

@@ -2,7 +2,7 @@
 
 from vglgen.learn.auto import verdict
 from vglgen.learn.auto.forms import starting_learner
-from vglgen.learn.auto.search import SIZES, Search, first_stage
+from vglgen.learn.auto.selection import SIZES, Search, first_phase
 from vglgen.learn.session import Session
 
 
@@ -10,7 +10,7 @@ def learn(session: Session) -> None:
     settings = session.settings
     if settings.iterations:
         learner = starting_learner(session, settings.hidden or SIZES[1])
-        learner.train("value gradient", first_stage(learner.policy, settings.iterations))
+        learner.train("value gradient", first_phase(learner.policy, settings.iterations))
         session.best = learner.best
         session.recipe.append(str(learner.policy))
         return

@@ -10,11 +10,12 @@ from vglgen.errors import InputError
 from vglgen.learn.auto.learner import Learner
 from vglgen.learn.session import Session
 from vglgen.learn.warm_start import starting_weights
-from vglgen.policy.base import freeze, thaw
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.policy import freeze, thaw
+from vglgen.loop.rollout import Outcome, Simulator
+from vglgen.loop.simulation import ReferencePlant, law_drive
 from vglgen.policy.curved import CurvedPolicy
-from vglgen.policy.file import load
-from vglgen.simulate.reference import ReferencePlant, regulator_drive
-from vglgen.simulate.rollout import Outcome, Simulator
+from vglgen.saved.file import load
 
 
 def forms(session: Session, hidden: tuple[int, ...]) -> list[CurvedPolicy]:
@@ -69,11 +70,13 @@ def starting_learner(session: Session, hidden: tuple[int, ...]) -> Learner:
     if not (prior and prior.regulated and prior.attracts and prior.exact):
         return Learner(session, choices[-1])
     system = session.system
-    run = ReferencePlant(system).run(session.held_out[:8], regulator_drive(system, prior))
+    run = ReferencePlant(system).run(
+        session.held_out[:8], law_drive(ControlLaw(system, prior.clipped_lqr))
+    )
     return Learner(session, choices[0 if settles(session, run.states[-1]) else 1])
 
 
 def _continued(session: Session, policy: CurvedPolicy) -> Learner:
     fresh = policy.network.initial_weights(session.rng)
-    weights = starting_weights(session.settings, freeze(policy, session.system), fresh)
+    weights = starting_weights(session, freeze(policy, session.system), fresh)
     return Learner(session, policy, weights)

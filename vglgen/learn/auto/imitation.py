@@ -11,20 +11,20 @@ import numpy as np
 
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
-from vglgen.learn.auto.learner import Learner, Stage, gain
-from vglgen.learn.auto.planner import Plans
-from vglgen.learn.auto.scout import Scout
+from vglgen.learn.auto.ilqr import Plans
+from vglgen.learn.auto.learner import Learner, Phase, gain
+from vglgen.learn.auto.openings import OpeningSearch
 from vglgen.learn.auto.soap import Soap
 from vglgen.learn.descent import finite_sum
 from vglgen.learn.session import Session
-from vglgen.model.system import Episodes
+from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
 _MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 3, 3e-3
 _REMEMBERED = 4  # rounds
 _PER_PLAN, _UPDATES = 48, 5000
 _VISITED = 0.3
-_SETTLE = Stage(256, 0.001, lasting=4.0)
+_SETTLE = Phase(256, 0.001, lasting=4.0)
 _BATCH = (32, 32)  # steps and rows
 _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and memory
 
@@ -32,17 +32,17 @@ _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and
 def imitate(learner: Learner) -> None:
     """Leave the learner with the best weights of any round."""
     session, system = learner.session, learner.session.system
-    scout, student = Scout(session, learner.policy), Student(session, learner.policy)
+    search, imitator = OpeningSearch(session, learner.policy), CommandFit(session, learner.policy)
     count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
     session.penalty = learner.penalty
     weights, lessons, best, idle = learner.best.weights, [], None, 0
     for _ in range(_MOST_ROUNDS):
-        episodes = _visited(session, scout, session.planning_sample(count), weights)
-        plans = scout.best_plans(episodes, weights)
+        episodes = _visited(session, search, session.planning_sample(count), weights)
+        plans = search.best_plans(episodes, weights)
         if not np.isfinite(plans.costs).any():
             break
         lessons.append(_lessons(session, episodes, plans))
-        learner.best = learner.judge(student.fit(weights, np.vstack(lessons[-_REMEMBERED:])))
+        learner.best = learner.scorer(imitator.fit(weights, np.vstack(lessons[-_REMEMBERED:])))
         # A fit's small errors compound along an episode, which a little descent puts right.
         learner.train("global stage", _SETTLE)
         idle = 0 if best is None or gain(best, learner.best) > _PROGRESS else idle + 1
@@ -54,10 +54,12 @@ def imitate(learner: Learner) -> None:
     learner.best = best or learner.best
 
 
-def _visited(session: Session, scout: Scout, episodes: Episodes, weights: np.ndarray) -> Episodes:
+def _visited(
+    session: Session, search: OpeningSearch, episodes: Episodes, weights: np.ndarray
+) -> Episodes:
     """Move some starts along the policy's own path, so that it learns to mend its mistakes."""
-    own, count = scout.follow(episodes, weights), len(episodes)
-    moved = session.rng.random(count) < (0 if session.system.problem.timed else _VISITED)
+    own, count = search.follow(episodes, weights), len(episodes)
+    moved = session.rng.random(count) < (0 if session.system.problem.ends else _VISITED)
     times = (moved * own.steps / 4 * session.rng.random(count) ** 2).astype(int)
     starts = own.path[times, : session.system.ns, np.arange(count)].T
     return replace(episodes, start=starts.astype(float))
@@ -68,7 +70,7 @@ def _lessons(session: Session, episodes: Episodes, plans: Plans) -> np.ndarray:
     system, horizon = session.system, session.system.problem.horizon
     columns = np.repeat(np.flatnonzero(np.isfinite(plans.costs)), _PER_PLAN)
     # Near the horizon a plan lets go, which a stationary controller must not learn.
-    whole = system.problem.timed or plans.steps < horizon
+    whole = system.problem.ends or plans.steps < horizon
     usable, skew = np.where(whole, plans.steps, 0.4 * horizon), np.where(whole, 1.0, 2.3)
     shares = session.rng.random(len(columns)) ** np.broadcast_to(skew, usable.shape)[columns]
     steps = plans.path[(usable[columns] * shares).astype(int), :, columns]
@@ -76,7 +78,7 @@ def _lessons(session: Session, episodes: Episodes, plans: Plans) -> np.ndarray:
     return np.hstack([states, episodes.context[: system.np, columns].T, commands])
 
 
-class Student:
+class CommandFit:
     """Fits a policy's commands to lessons. A command on a limit only has to pass that limit."""
 
     def __init__(self, session: Session, policy: CurvedPolicy) -> None:
@@ -87,7 +89,7 @@ class Student:
             lesson, [0, system.ns, system.ns + system.np, lesson.numel()]
         )
         wanted, size = policy(scan, seen, p), policy.scales.command_spread
-        low, high = system.actuators.box(system.memory.previous(seen[system.nx :, 0]))
+        low, high = system.box(seen)
         miss = (wanted - target) / size
         miss = ca.if_else(target > high - 1e-4 * size, ca.fmin(miss - 0.1, 0), miss)
         miss = ca.if_else(target < low + 1e-4 * size, ca.fmax(miss + 0.1, 0), miss)

@@ -9,15 +9,15 @@ import numpy as np
 
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
+from vglgen.learn.auto.gradient import value_gradient
 from vglgen.learn.auto.soap import Soap
-from vglgen.learn.auto.sweep import value_gradient
 from vglgen.learn.descent import descend
 from vglgen.learn.optimisers import optimiser_named
 from vglgen.learn.penalty import Penalty
-from vglgen.learn.session import Candidate, Judge, Session
-from vglgen.model.system import Episodes
+from vglgen.learn.session import Candidate, Scorer, Session
+from vglgen.loop.rollout import run
+from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
-from vglgen.simulate.rollout import run
 
 BATCH = 64
 # On a costate, in upper quartiles of the episodes' largest. The rare episode that breaks a soft
@@ -27,7 +27,7 @@ _SLACK = 0.6
 _RETREAT = 0.2  # a rise in the cost that sends a stage back to its best weights, at half the rate
 
 
-class Stage(NamedTuple):
+class Phase(NamedTuple):
     """A run of updates. Softness and a `fading` short sight are gone by its second half."""
 
     iterations: int
@@ -49,13 +49,15 @@ class Learner:
     def __init__(self, session: Session, policy: CurvedPolicy, weights: np.ndarray | None = None):
         self.session, self.policy = session, policy
         self.penalty = Penalty(session.scales, session.system.problem.horizon)
-        self.judge = Judge(session, policy)
+        self.scorer = Scorer(session, policy)
         self._kernel = Kernel(value_gradient(policy), threads=session.settings.threads)
         fresh = policy.network.initial_weights(session.rng)
-        self.best = self.judge(fresh if weights is None else weights)
-        self.astray = 0.0  # the share by which the last stage's cost ended, or fled, above its best
+        self.best = self.scorer(fresh if weights is None else weights)
+        self.relapse = (
+            0.0  # the share by which the last stage's cost ended, or fled, above its best
+        )
 
-    def train(self, name: str, stage: Stage) -> float:
+    def train(self, name: str, stage: Phase) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
         session, settings, layers = self.session, self.session.settings, self.policy.network.layers
         horizon, limit = max(session.system.problem.horizon, 50), 0.0
@@ -81,15 +83,15 @@ class Learner:
         def retreat(latest: Candidate, best: Candidate) -> bool:
             if stage.fading or gain(latest, best) < _RETREAT:
                 return False
-            soap.rate, self.astray = soap.rate / 2, _RETREAT
+            soap.rate, self.relapse = soap.rate / 2, _RETREAT
             return True
 
-        session.penalty, before, self.astray = self.penalty, self.best, 0.0
+        session.penalty, before, self.relapse = self.penalty, self.best, 0.0
         soap, batch = Soap(layers, stage.rate), settings.batch or BATCH
         optimiser = optimiser_named(settings.optimiser, layers) if settings.optimiser else soap
         given = before.weights, optimiser, stage.iterations, batch, retreat
-        self.best = descend(session, name, sweep, self.judge, *given)
-        self.astray = max(self.astray, gain(self.judge.latest, self.best))
+        self.best = descend(session, name, sweep, self.scorer, *given)
+        self.relapse = max(self.relapse, gain(self.scorer.latest, self.best))
         return gain(before, self.best)
 
     def widened(self, hidden: tuple[int, ...]) -> "Learner":

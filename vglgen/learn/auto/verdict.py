@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
+from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
 from vglgen.errors import CheckFailed
 from vglgen.learn.auto.forms import settles
-from vglgen.learn.auto.scout import SCOUTED, Scout, regret
+from vglgen.learn.auto.openings import STARTS_TRIED, OpeningSearch, regret
 from vglgen.learn.session import Candidate, Session
+from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.policy import evaluated
+from vglgen.loop.rollout import Simulator
 from vglgen.policy.curved import CurvedPolicy
-from vglgen.simulate.rollout import Simulator
-from vglgen.simulate.stability import Equilibrium, equilibria
 
 _SIGMAS, _ROUNDING = 3.0, 1e-4
 _NOTABLE, _FAR = 0.02, 0.05
@@ -19,8 +21,10 @@ _HEDGING = 0.1  # what noise or uncertainty may cost a controller, and no plan h
 
 def instability(session: Session, candidate: Candidate) -> Equilibrium | None:
     """The least stable of the closed loop's resting points, if it is unstable."""
-    given = session.system, session.scales, session.prior, candidate.policy, candidate.weights
-    unstable = [each for each in equilibria(*given) if not each.stable]
+    loop = ClosedLoop.of(session.system, evaluated(candidate.policy, candidate.weights))
+    unstable = [
+        each for each in equilibria_at_rest(loop, session.scales, session.prior) if not each.stable
+    ]
     return max(unstable, key=lambda each: each.radius, default=None)
 
 
@@ -30,7 +34,7 @@ def check_stable(session: Session, candidate: Candidate) -> None:
     assert session.prior
     problem = session.system.problem
     values = ", ".join(
-        f"{s.name} = {v:.4g}" for s, v in zip(problem.parameters, worst.p, strict=True)
+        f"{s.name} = {v:.4g}" for s, v in zip(problem.parameters, worst.context, strict=False)
     )
     if not session.prior.regulated:
         cause = (
@@ -75,9 +79,9 @@ def check_basins(session: Session, policy: CurvedPolicy, candidate: Candidate) -
     """After the global stage: what optimised trajectories still save is a floor on the gap."""
     system, prior = session.system, session.prior
     allowed = _HEDGING if system.nw or system.problem.uncertain else 0
-    scout, episodes = Scout(session, policy), session.planning_sample(4 * SCOUTED)
-    own = scout.follow(episodes, candidate.weights).costs
-    left = regret(own, scout.best_plans(episodes, candidate.weights).costs)
+    search, episodes = OpeningSearch(session, policy), session.planning_sample(4 * STARTS_TRIED)
+    own = search.follow(episodes, candidate.weights).costs
+    left = regret(own, search.best_plans(episodes, candidate.weights).costs)
     astray = prior and prior.attracts and not settles(session, candidate.outcome.final)
     if astray and left > _FAR + allowed:
         raise CheckFailed(

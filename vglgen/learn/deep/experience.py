@@ -12,7 +12,7 @@ from vglgen.compiler.scan import Scan
 from vglgen.compiler.trace import Trace
 from vglgen.learn.deep.networks import Actor
 from vglgen.learn.session import Session
-from vglgen.simulate.rollout import Rollout, run
+from vglgen.loop.rollout import Rollout, run
 
 _FAR = 20  # spreads of a state, beyond which an episode has run away
 _VALUE_UNIT = 0.2  # of the typical cost of a step, summed over the steps that a learner looks ahead
@@ -52,7 +52,7 @@ class Experience:
         going = ca.logic_and(rollout.counts, step.going)
         # The extra discount is a chance of ending at each step, and an end costs the terminal cost.
         ending = problem.discount - discount
-        if problem.timed:
+        if problem.ends:
             last = rollout.state[-1] >= problem.horizon - 1
             ending = ca.if_else(last, problem.discount, ending)
             going = ca.logic_and(going, ca.logic_not(last))

@@ -5,10 +5,10 @@ import math
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.trace import Trace
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.system import System
 from vglgen.policy.features import Features
 from vglgen.policy.network import Network
 
@@ -57,7 +57,7 @@ class Actor:
         system = self.system
         action = trace.label("action", action, "The action, from -1 to 1")
         wanted = self._middle + _OVERREACH * self._half * action
-        previous = system.memory.previous(seen[system.nx :, 0])
+        previous = system.split(seen).get("previous")
         for i, rate in enumerate(system.actuators.rates):
             if previous is not None and rate is not None and rate < self._half[i]:
                 wanted[i] = previous[i] + _OVERREACH * rate * action[i]

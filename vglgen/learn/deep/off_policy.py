@@ -5,14 +5,14 @@ import numpy as np
 
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
-from vglgen.learn.deep.descent import LANES, Descent, aligned, minibatches
 from vglgen.learn.deep.experience import Experience, live_samples
+from vglgen.learn.deep.minibatch import LANES, Descent, aligned, minibatches
 from vglgen.learn.deep.networks import Actor
 from vglgen.learn.deep.options import Plan
 from vglgen.learn.deep.q_learning import QLearning
 from vglgen.learn.optimisers import cosine_decay
 from vglgen.learn.session import Session
-from vglgen.model.actuators import clip
+from vglgen.loop.actuators import clip
 
 _REPLAY_ROUNDS, _REPLAY_NUMBERS = 256, 2**25
 _LEAST_KEPT = 0.1

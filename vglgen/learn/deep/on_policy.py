@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from vglgen.learn.deep.descent import Descent, minibatches
 from vglgen.learn.deep.experience import live_samples
+from vglgen.learn.deep.minibatch import Descent, minibatches
 from vglgen.learn.deep.networks import Actor
 from vglgen.learn.deep.options import Plan
 from vglgen.learn.deep.policy_gradient import PolicyGradient

@@ -7,7 +7,7 @@ from typing import Any
 
 from vglgen.errors import InputError
 from vglgen.learn.settings import Settings
-from vglgen.model.system import System
+from vglgen.loop.system import System
 
 ON_POLICY = ("ppo", "trpo", "a2c")
 _LAST_NOISE, _CRITIC_FIRST = 0.1, 0.1

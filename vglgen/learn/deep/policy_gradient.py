@@ -11,8 +11,8 @@ import numpy as np
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
-from vglgen.learn.deep.descent import aligned
 from vglgen.learn.deep.experience import Experience
+from vglgen.learn.deep.minibatch import aligned
 from vglgen.learn.deep.networks import Actor, Critic, learned_constant, log_density
 from vglgen.learn.deep.options import Plan
 from vglgen.learn.session import Session

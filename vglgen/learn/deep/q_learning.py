@@ -13,10 +13,10 @@ import numpy as np
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
-from vglgen.learn.deep.descent import aligned
+from vglgen.learn.deep.minibatch import aligned
 from vglgen.learn.deep.networks import Actor, Critic, learned_constant, log_density, slope
 from vglgen.learn.deep.options import Plan
-from vglgen.model.actuators import clip
+from vglgen.loop.actuators import clip
 
 _LOG_STD_RANGE = (-5.0, 1.0)
 _FIRST_TEMPERATURE = 0.1  # in the critics' units

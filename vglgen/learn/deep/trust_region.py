@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from vglgen.compiler.kernel import Kernel
-from vglgen.learn.deep.descent import LANES
+from vglgen.learn.deep.minibatch import LANES
 from vglgen.learn.deep.policy_gradient import PolicyGradient
 
 _CG_STEPS, _DAMPING, _FISHER_SAMPLES = 10, 0.05, 2048

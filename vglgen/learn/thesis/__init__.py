@@ -3,7 +3,7 @@
 options.py     each method as a choice of parts      assembly.py    options into a `Rule`
 targets.py     the λ-return and its gradient         updates.py     targets into batch updates
 online.py      targets into on-line updates          gradients.py   BPTT and VGLΩ(1) in one sweep
-review.py      whether learning diverged             unclipped.py   a plant without clipping
+monitor.py     whether learning diverged             unclipped.py   a plant without clipping
 """
 
 import math
@@ -20,16 +20,16 @@ from vglgen.learn.optimisers import Apart, GradientDescent, OnlineAdam, Optimise
 from vglgen.learn.session import Session
 from vglgen.learn.thesis import gradients
 from vglgen.learn.thesis.assembly import assemble
+from vglgen.learn.thesis.monitor import LARGEST_WEIGHT, DivergenceMonitor
 from vglgen.learn.thesis.online import Online
 from vglgen.learn.thesis.options import METHODS, Options, chosen_options, descends_cost
-from vglgen.learn.thesis.review import LARGEST_WEIGHT, Reviewer
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.unclipped import Unclipped
 from vglgen.learn.thesis.updates import batch_update
 from vglgen.learn.warm_start import starting_weights
-from vglgen.model.system import Episodes, System
+from vglgen.loop.rollout import Fence, run
+from vglgen.loop.system import Episodes, System
 from vglgen.policy.greedy import Greedy
-from vglgen.simulate.rollout import Fence, run
 
 __all__ = ["Options", "learn"]
 
@@ -55,15 +55,15 @@ def learn(session: Session) -> None:
         sweep = _batch_sweep(session, Kernel(scan, threads=settings.threads), rule, batch)
 
     def guarded(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
-        judge.check_size(weights)
+        scorer.check_size(weights)
         return sweep(episodes, weights, progress)
 
-    judge = Reviewer(session, rule.policy, title)
+    scorer = DivergenceMonitor(session, rule.policy, title)
     fresh = np.concatenate([network.initial_weights(session.rng) for network in rule.networks])
-    weights = starting_weights(settings, judge.policy, fresh)
+    weights = starting_weights(session, scorer.policy, fresh)
     iterations = settings.iterations or (300 if options.online else 3000)
-    descend(session, method, guarded, judge, weights, optimiser, iterations, batch)
-    judge.conclude()
+    descend(session, method, guarded, scorer, weights, optimiser, iterations, batch)
+    scorer.conclude()
 
 
 def batch_scan(

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from vglgen.analysis.scales import Scales
 from vglgen.errors import InputError
 from vglgen.learn.thesis.options import LEARN_GRADIENTS, Options, descends_cost
 from vglgen.learn.thesis.rule import Rule
-from vglgen.model.scales import Scales
-from vglgen.model.system import System
+from vglgen.loop.system import System
 from vglgen.policy.actor import ActionNetwork
 from vglgen.policy.critics import CommandCritic, ScalarCritic, VectorCritic
 from vglgen.policy.greedy import Greedy, GreedyLaw

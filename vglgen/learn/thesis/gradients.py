@@ -13,10 +13,10 @@ from vglgen.compiler.graph import Dense
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
-from vglgen.model.system import System
-from vglgen.policy.base import Policy
+from vglgen.loop.policy import Policy
+from vglgen.loop.rollout import Fence, Rollout
+from vglgen.loop.system import System
 from vglgen.policy.greedy import Greedy
-from vglgen.simulate.rollout import Fence, Rollout
 
 
 def bptt(system: System, policy: Policy, layers: Collection[Dense], fence: Fence = None) -> Scan:

@@ -21,8 +21,8 @@ from vglgen.learn.optimisers import Optimiser
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.targets import Targets
 from vglgen.learn.thesis.updates import greedy_choice, teach_actor
-from vglgen.model.system import Episodes, System
-from vglgen.simulate.rollout import Fence, run
+from vglgen.loop.rollout import Fence, run
+from vglgen.loop.system import Episodes, System
 
 
 class Online:

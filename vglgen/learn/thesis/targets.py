@@ -16,8 +16,8 @@ from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.learn.thesis.rule import Rule
-from vglgen.model.system import System
-from vglgen.simulate.rollout import Fence, Rollout
+from vglgen.loop.rollout import Fence, Rollout
+from vglgen.loop.system import System
 
 
 class Return(NamedTuple):

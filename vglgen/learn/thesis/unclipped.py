@@ -2,7 +2,7 @@
 
 import casadi as ca
 
-from vglgen.model.system import Step, System
+from vglgen.loop.system import Step, System
 
 
 class Unclipped(System):

@@ -11,9 +11,9 @@ from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.learn.thesis.rule import Rule
 from vglgen.learn.thesis.targets import Targets
-from vglgen.model.system import System
+from vglgen.loop.rollout import Fence
+from vglgen.loop.system import System
 from vglgen.policy.greedy import Choice, Greedy
-from vglgen.simulate.rollout import Fence
 
 # A critic's output, and the weighted error by which it should move.
 Lesson = tuple[ca.SX, ca.SX]

@@ -1,0 +1,1 @@
+"""What can be worked out without learning: scales, steady states, regulators, margins."""

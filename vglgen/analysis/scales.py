@@ -1,0 +1,159 @@
+"""The typical size of every signal, found from the model, so that units never matter."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.loop.system import Episodes, System
+from vglgen.problem import middles
+
+_EPISODES, _MOST_STEPS = 64, 200
+_FAR = 6
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Most of each signal's values lie within `middle ± spread`."""
+
+    middle: np.ndarray  # of the system's state
+    spread: np.ndarray
+    command_middle: np.ndarray
+    command_spread: np.ndarray
+    step_cost: float  # how much the cost of a step varies
+    constraints: np.ndarray  # how far the starts are from each soft constraint and each stop
+    boundaries: np.ndarray
+    states: np.ndarray  # a sample of states, and their contexts, one per column
+    contexts: np.ndarray
+
+    @property
+    def fence(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds far outside the useful region, which end a runaway before it overflows."""
+        return self.middle - 1e4 * self.spread, self.middle + 1e4 * self.spread
+
+    def covering(self, low: np.ndarray, high: np.ndarray) -> "Scales":
+        """Widened for each state that goes far beyond its spread, as towards a distant target."""
+        far = np.maximum(high - self.middle, self.middle - low) > _FAR * self.spread
+        if not far.any():
+            return self
+        low = np.minimum(low, self.middle - self.spread)
+        high = np.maximum(high, self.middle + self.spread)
+        middle = np.where(far, (low + high) / 2, self.middle)
+        return replace(self, middle=middle, spread=np.where(far, (high - low) / 2, self.spread))
+
+
+def middle_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row, ignoring outliers. A constant row has no spread."""
+    low, high = np.quantile(samples, [0.02, 0.98], axis=1)
+    middle, spread = (low + high) / 2, (high - low) / 2
+    return middle, np.where(spread > 1e-6 * abs(middle), spread, 0)
+
+
+def survey(system: System) -> Scales:
+    """Measure the scales on the starts, and on short runs under random commands."""
+    rng = np.random.default_rng(0)
+    episodes = system.sample(rng, _EPISODES)
+    s, u, context, noise = system.symbols()
+    command = system.limit(u, s)
+    following, cost = system.advance(s, command, context, noise, windup=True)
+    step = system.clipped(s, following, cost, context)
+    advance = Batched([s, u, context, noise], [step.state, step.cost, step.going])
+
+    start_middle, start_spread = middle_and_spread(episodes.start)
+    centre = middles(system.problem.controls)
+    low, high = system.actuators.extent
+    reach = (high - low) / 2
+    if not np.isfinite(reach).all():
+        size = np.where(start_spread > 0, start_spread, abs(start_middle))
+        reach = np.where(
+            np.isfinite(reach), reach, _useful_commands(system, episodes, size, advance)
+        )
+        centre = np.clip(centre, low + reach, high - reach)
+
+    # A start range that the controls dwarf within a few steps says little of a state's size.
+    state = episodes.start[:, 0]
+    held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
+    for _ in range(min(system.problem.horizon // 10 + 1, 10) + system.problem.delay):
+        state = advance(state, held, episodes.context[:, 0], np.zeros(system.nw))[0]
+    moved = middle_and_spread(np.nan_to_num(state, posinf=0, neginf=0))[1]
+    start_spread = np.where(start_spread > 0, np.maximum(start_spread, moved / 200), 0)
+
+    state, alive = episodes.start, np.ones(_EPISODES, bool)
+    states, contexts, costs = [state], [episodes.context], [np.zeros(1)]
+    steps = min(system.problem.horizon, _MOST_STEPS)
+    for t in range(steps):
+        if t % max(steps // 10, 1) == 0:
+            held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
+        state, (cost,), (going,) = advance(state, held, episodes.context, episodes.noise[t])
+        # An unstable plant runs away, which says nothing of its size under control.
+        away = abs(state - start_middle[:, None]) > 10 * start_spread[:, None]
+        alive &= np.isfinite(state).all(axis=0) & np.isfinite(cost)
+        states.append(state[:, alive])
+        contexts.append(episodes.context[:, alive])
+        costs.append(cost[alive])
+        alive &= (going > 0) & ~away[start_spread > 0].any(axis=0)
+        if not alive.any():
+            break
+
+    middle, spread = middle_and_spread(np.hstack(states))
+    ranged = start_spread > 0
+    spread = np.where(ranged, np.clip(spread, start_spread, 4 * start_spread), spread)
+    slack = spread - start_spread
+    middle = np.where(ranged, np.clip(middle, start_middle - slack, start_middle + slack), middle)
+    spread = np.where(spread > 0, spread, np.where(middle != 0, abs(middle), 1.0))
+    periods = np.array([state.period or np.inf for state in system.problem.states])
+    spread[: system.nx] = np.minimum(spread[: system.nx], periods / 2)
+    past = system.rows("previous", "earlier")
+    middle[past], spread[past] = (np.tile(v, system.depth) for v in (centre, reach))
+    if system.problem.timed:
+        middle[-1] = spread[-1] = min(system.problem.horizon, system.problem.clock_limit) / 2
+
+    sample = _inside(states, contexts, middle, spread)
+    (final,) = Batched([s, context], [system.terminal_cost(s, context)])(*sample)
+    running = np.hstack(costs)
+    variation = np.mean(abs(running - np.median(running)))
+    final = np.nan_to_num(final, posinf=0, neginf=0)
+    variation += np.mean(abs(final - np.median(final))) / system.problem.horizon
+    limits = [system.constraints(s, u, s, context), system.boundaries(s, context)]
+    distances = Batched([s, u, context], limits)(episodes.start, centre, episodes.context)
+    sizes = [abs(np.nan_to_num(d, posinf=0, neginf=0)).mean(axis=1) for d in distances]
+    sizes = [np.where(size > 0, size, 1.0) for size in sizes]
+    return Scales(
+        middle, spread, centre, reach, float(variation) or 1.0, sizes[0], sizes[1], *sample
+    )
+
+
+def _inside(
+    states: list[np.ndarray], contexts: list[np.ndarray], middle: np.ndarray, spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The starts, and an even sample of the later states that are of typical size."""
+    state, context = np.hstack(states), np.hstack(contexts)
+    typical = (abs(state - middle[:, None]) <= 1.5 * spread[:, None]).all(axis=0)
+    typical[:_EPISODES] = True
+    columns = np.flatnonzero(typical)
+    columns = np.r_[columns[:_EPISODES], columns[_EPISODES :: 1 + len(columns) // 512]]
+    return state[:, columns], context[:, columns]
+
+
+def _useful_commands(
+    system: System, episodes: Episodes, size: np.ndarray, advance: Batched
+) -> np.ndarray:
+    """For each control, the command that moves some state by its own size in a short while."""
+    steps = min(max(system.problem.horizon // 10, 2) + system.problem.delay, _MOST_STEPS)
+    centre = middles(system.problem.controls)[:, None]
+    known = np.flatnonzero(size[: system.nx] > 0)
+    size = size[known] if len(known) else np.ones(system.nx)
+    known = known if len(known) else np.arange(system.nx)
+    reach = np.ones(system.nu)
+    with np.errstate(all="ignore"):
+        for _ in range(4):
+            commands = np.hstack([centre, centre + np.diag(reach / 100)]).repeat(8, axis=1)
+            few = episodes[np.tile(np.arange(8), system.nu + 1)]
+            state = few.start
+            for _ in range(steps):
+                state = advance(state, commands, few.context, np.zeros(system.nw))[0]
+            ends = state[known].reshape(len(known), system.nu + 1, 8)
+            moves = abs(ends[:, 1:] - ends[:, :1]) / size[:, None, None]
+            effect = 100 * np.median(moves.max(axis=0), axis=1)
+            reach = np.where(effect > 0, reach / effect, np.where(effect == 0, reach, reach / 1e3))
+    return reach

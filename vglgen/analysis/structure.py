@@ -1,0 +1,131 @@
+"""What can be known of a plant before any training: its modes, and how well it is integrated."""
+
+import math
+from dataclasses import dataclass
+
+import casadi as ca
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from vglgen.analysis.resting import Rest
+from vglgen.analysis.scales import Scales
+from vglgen.analysis.smoothing import Smoothed
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import Episodes, System
+from vglgen.problem import middles
+
+_REFINEMENT = 8
+_NEGLIGIBLE = 1e-7  # of the largest coupling, with every signal in units of its spread
+_NEUTRAL = 1e-6
+
+
+@dataclass(frozen=True)
+class Mode:
+    pole: tuple[float, float]  # of the sampled plant: the real and imaginary parts
+    states: list[str]  # those that take most part in it
+
+
+@dataclass(frozen=True)
+class Controllability:
+    """Of the plant linearised at its resting point, without its delay."""
+
+    poles: list[tuple[float, float]]
+    unstable: int
+    rank: int
+    unreachable: list[Mode]
+    stabilisable: bool  # no unreachable mode grows
+
+
+@dataclass(frozen=True)
+class Stiffness:
+    """Over sampled starts. Times are in the model's unit."""
+
+    fastest: float  # time constant; infinite if no mode moves
+    slowest: float
+    step_error: float  # the largest of one step against a finer integrator, as a share of spread
+    state: str  # which has that error
+
+
+def controllability(system: System, scales: Scales, rest: Rest) -> Controllability:
+    nx, spread = system.nx, scales.spread[: system.nx]
+    x, (_, u, _, noise) = ca.SX.sym("x", nx), system.symbols()
+    held = {
+        name: u if name == "previous" else ca.repmat(u, system.depth - 1)
+        for name in ("previous", "earlier")
+        if system.rows(name)
+    }
+    s = system.join(system.split(column(rest.state)) | held | {"x": x})
+    smoothed = Smoothed(system, scales)  # a kink, such as friction's, has no slope of its own
+    context = smoothed.widened(system.nominal_context(middles(system.problem.parameters)), 0.05, 0)
+    following = smoothed.advance(s, u, column(context), 0 * noise)[0][:nx] / spread
+    slopes = ca.Function("slopes", [x, u], [ca.jacobian(following, x), ca.jacobian(following, u)])
+    a, b = (np.nan_to_num(each.full()) for each in slopes(rest.state[:nx], rest.command))
+    a, b = a * spread, b * scales.command_spread
+    # Less the identity, so that a short sample time does not make every coupling look weak.
+    change = a - np.eye(nx)
+    floor = _NEGLIGIBLE * max(abs(change).max(), abs(b).max())
+    reached, fresh = np.zeros((nx, 0)), b
+    while fresh.size and reached.shape[1] < nx:
+        for _ in range(2):
+            fresh = fresh - reached @ (reached.T @ fresh)
+        basis, sizes, _ = np.linalg.svd(fresh, full_matrices=False)
+        basis = basis[:, sizes > floor]
+        reached, fresh = np.c_[reached, basis], change @ basis
+    rank = reached.shape[1]
+    others = np.linalg.svd(reached)[0][:, rank:] if rank else np.eye(nx)
+    stuck, left = np.linalg.eig((others.T @ a @ others).T)
+    modes = []
+    for pole, shares in zip(stuck, abs(others @ left).T, strict=True):
+        names = [system.names[i] for i in np.flatnonzero(shares > 0.3 * shares.max())]
+        modes.append(Mode((float(pole.real), float(pole.imag)), names))
+    poles = sorted(np.linalg.eigvals(a), key=lambda pole: -abs(pole))
+    return Controllability(
+        [(float(pole.real), float(pole.imag)) for pole in poles],
+        sum(bool(abs(pole) > 1 + _NEUTRAL) for pole in poles),
+        rank,
+        modes,
+        bool((abs(stuck) <= 1 + _NEUTRAL).all()),
+    )
+
+
+def stiffness(system: System, scales: Scales) -> Stiffness | None:
+    """None for a plant in discrete time."""
+    problem, rng = system.problem, np.random.default_rng(0)
+    episodes = system.sample(rng, 64)
+    rates = abs(continuous_modes(system, episodes))
+    if not rates.size:
+        return None
+    moving = np.where(rates > 1e-6 * rates.max(), rates, np.inf).min(axis=1)
+    slowest = float(np.median(moving))
+
+    draws = rng.uniform(-1, 1, (system.nu, len(episodes)))
+    u = scales.command_middle[:, None] + scales.command_spread[:, None] * draws
+    finer = System(problem.refined(_REFINEMENT))
+    coarse, fine = (
+        ReferencePlant(each).step(episodes.start, u, episodes.context, np.zeros(system.nw))[0]
+        for each in (system, finer)
+    )
+    errors = (np.nan_to_num(abs(coarse - fine)).max(axis=1) / scales.spread)[: system.nx]
+    return Stiffness(
+        1 / float(rates.max()) if rates.any() else math.inf,
+        1 / slowest if slowest < math.inf else math.inf,
+        float(errors.max()),
+        system.names[int(errors.argmax())],
+    )
+
+
+def continuous_modes(system: System, episodes: Episodes) -> np.ndarray:
+    """The eigenvalues of the continuous dynamics at each start, one start per row."""
+    rows = [i for i, state in enumerate(system.problem.states) if state.continuous]
+    if not rows:
+        return np.empty((len(episodes), 0))
+    s, u, context, noise = system.symbols()
+    jacobian = ca.jacobian(system.slope(s, u, context, noise)[0][rows], s[rows])
+    (flat,) = Batched([s, u, context, noise], [jacobian])(
+        episodes.start, middles(system.problem.controls), episodes.context, np.zeros(system.nw)
+    )
+    finite = np.nan_to_num(flat.T, nan=0, posinf=0, neginf=0)
+    with threadpool_limits(1):  # on a busy machine, threads make these many times slower
+        return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))

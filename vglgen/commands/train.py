@@ -1,0 +1,102 @@
+"""`vglgen train`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vglgen.audit.verdict import Verdict
+from vglgen.commands.emit_c import Emitted, checked_sources
+from vglgen.commands.locate import GENERATED, UNFINISHED, precision_beside
+from vglgen.commands.resume import keep, resumed
+from vglgen.compiler.numbers import Precision
+from vglgen.io.files import check_writable
+from vglgen.io.outputs import write_outputs
+from vglgen.learn.session import Status
+from vglgen.learn.settings import Settings
+from vglgen.learn.training import Stopped, train_controller
+from vglgen.limits import check_product
+from vglgen.model.loading import ModelSource, load_problem
+from vglgen.saved.controller import TrainedController
+from vglgen.saved.file import serialised
+
+Progress = Callable[[Status], None] | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    file: Path
+    method: str
+    recipe: str
+    weights: int
+    cost: float  # the mean over starts that training never saw
+    episodes: int
+    steps: int  # plant steps simulated for learning
+    seconds: float  # from reading the model to the end of training, compiling included
+    verdict: Verdict | None
+    renewed: tuple[Path, ...]  # the C of an earlier build, which now holds this controller
+
+
+def train(
+    model: ModelSource, out: str | Path | None = None, on_progress: Progress = None, **options: Any
+) -> Trained:
+    """Train a controller, and write `<out>/<name>.vgl`. The options are those of `Settings`.
+
+    Ctrl-C keeps the best controller so far and raises `Interrupted`; `resume=True` goes on from it.
+    """
+    controller, result = trained(model, out, on_progress, options)
+    # C from an earlier build would go on holding the earlier controller.
+    precision = precision_beside(result.file, result.name)
+    emitted = save(controller, result.file, precision)
+    return replace(result, renewed=emitted.sources + emitted.extras) if emitted else result
+
+
+def save(
+    controller: TrainedController, file: Path, precision: Precision | None, **options: Any
+) -> Emitted | None:
+    """Write the controller and, given a precision, its verified C; or else nothing."""
+    files: dict[Path, bytes] = {}
+    emitted = None
+    try:
+        if precision:
+            files, emitted = checked_sources(controller, file, precision, **options)
+    except KeyboardInterrupt:
+        raise keep(controller, file) from None
+    backups = write_outputs(files | {file: serialised(controller)})
+    checkpoint, settings = file.with_suffix(UNFINISHED), controller.record.settings
+    if settings["resume"] and settings["init"] == checkpoint.name:
+        checkpoint.unlink(missing_ok=True)
+    return emitted and replace(emitted, backups=tuple(backups))
+
+
+def trained(
+    model: ModelSource, out: str | Path | None, on_progress: Progress, options: dict[str, Any]
+) -> tuple[TrainedController, Trained]:
+    began = time.perf_counter()
+    problem = load_problem(model)
+    folder = GENERATED / problem.name if out is None else Path(out)
+    check_writable(folder)
+    file = folder / f"{problem.name}.vgl"
+    settings = Settings.of(**resumed(problem, file, options) if options.get("resume") else options)
+    check_product("horizon × hidden units", problem.horizon, sum(settings.hidden or ()))
+    check_product("horizon × batch", problem.horizon, settings.batch or 0)
+    try:
+        controller = train_controller(problem, settings, on_progress)
+    except Stopped as stopped:
+        raise keep(stopped.controller, file) from None
+    scores = controller.record.scores
+    return controller, Trained(
+        name=problem.name,
+        file=file,
+        method=settings.method,
+        recipe=controller.record.recipe,
+        weights=len(controller.weights),
+        cost=scores["cost"],
+        episodes=int(scores["episodes"]),
+        steps=int(scores["steps"]),
+        seconds=time.perf_counter() - began,
+        verdict=controller.verdict,
+        renewed=(),
+    )

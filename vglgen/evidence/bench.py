@@ -1,0 +1,130 @@
+"""A controller's compiled C on a float64 plant, beside the baselines."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
+from vglgen.analysis.prior import Prior, with_resting_input
+from vglgen.analysis.scales import Scales
+from vglgen.compiler.numbers import Precision
+from vglgen.evidence.outcomes import Referee
+from vglgen.export.compiled import CompiledController
+from vglgen.export.source import encoded_source
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, law_drive
+from vglgen.loop.system import LOOKS, Episodes, System
+from vglgen.loop.wiring import Wiring
+from vglgen.optimum.guesses import guesses
+from vglgen.optimum.shooting import OptimalControl, Plan
+from vglgen.problem import Problem
+from vglgen.saved.controller import Design, TrainedController
+
+_CHEAP = 600  # operations in a step of the plant
+
+
+@dataclass
+class Bench:
+    """With an `other` plant, the starts, the costs, LQR and the optimum are all that plant's.
+
+    Each part is built when it is first used.
+    """
+
+    controller: TrainedController
+    other: Problem | None = None
+    precision: Precision = "float"
+
+    def __post_init__(self) -> None:
+        self.loop, self.last_optima = self.controller.loop, list[Plan | None]()
+        if self.other:
+            Wiring(self.controller.problem, self.other)  # a mismatch is refused before any work
+            rested = with_resting_input(self.other, self.prior) if self.prior else self.other
+            self.loop = self.loop.on(System(rested))
+        self.system = self.loop.plant
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(System(self.other)) if self.other else self.controller.design
+
+    @property
+    def scales(self) -> Scales:
+        return self.design.scales
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.design.prior
+
+    @property
+    def share_of_runs(self) -> float:
+        """Of the usual number, that a costly plant is given."""
+        problem = self.system.problem
+        return min(1.0, _CHEAP / (problem.operations * (3 if problem.deadlines else 1)))
+
+    @cached_property
+    def plant(self) -> ReferencePlant:
+        return ReferencePlant(self.system, LOOKS)
+
+    @cached_property
+    def referee(self) -> Referee:
+        return Referee(self.system, self.scales, self.prior)
+
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        return encoded_source(self.controller, self.precision)
+
+    @cached_property
+    def compiled(self) -> CompiledController:
+        return CompiledController(self.controller.system, self.sources, self.precision)
+
+    @cached_property
+    def lqr(self) -> Drive | None:
+        if not (self.prior and self.prior.regulated):
+            return None
+        return law_drive(ControlLaw(self.system, self.prior.clipped_lqr))
+
+    @cached_property
+    def equilibria(self) -> list[Equilibrium]:
+        return equilibria_at_rest(self.loop, self.scales, self.prior)
+
+    def on(self, plant: Problem) -> "Bench":
+        """The same C, and the same yardsticks, on an altered plant."""
+        altered = copy.copy(self)
+        altered.compiled, altered.loop = self.compiled, self.loop.on(System(plant))
+        altered.system, altered.plant = (
+            altered.loop.plant,
+            ReferencePlant(altered.loop.plant, LOOKS),
+        )
+        return altered
+
+    def drive(self, count: int) -> Drive:
+        """The C, freshly reset for `count` episodes."""
+        self.compiled.reset(count)
+        states = self.loop.wiring.states
+        return lambda seen, p: self.command(seen[states], seen, p)[0]
+
+    def command(
+        self, x: np.ndarray, seen: np.ndarray, p: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One step of the C on `x`: what the plant's actuators make of it, and the flags."""
+        u, flags = self.compiled.step(x.T, p[self.loop.wiring.parameters].T)
+        u = u.T[self.loop.wiring.controls].astype(float)
+        return (self.plant.limit(seen, u)[0] if self.other else u), flags
+
+    def run(self, episodes: Episodes) -> Trajectories:
+        return self.plant.run(episodes, self.drive(len(episodes)))
+
+    def optima(self, episodes: Episodes) -> list[Plan | None]:
+        """IPOPT's best from several guesses, for noise-free episodes. None where it finds none.
+
+        They are kept, so that what gave the gap can also be drawn.
+        """
+        starts = guesses(self.plant, self.scales, self.prior, episodes, self.drive)
+        pairs = zip(episodes.context.T, starts, strict=True)
+        self.last_optima = [self._solver.best(*given) for given in pairs]
+        return self.last_optima
+
+    @cached_property
+    def _solver(self) -> OptimalControl:
+        return OptimalControl(self.system, self.scales)

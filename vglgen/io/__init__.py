@@ -1,0 +1,1 @@
+"""Files in and out: atomic writes, who owns which output, and CSV."""

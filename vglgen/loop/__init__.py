@@ -1,0 +1,1 @@
+"""The closed loop: the plant, the controller's stages, and running the two together."""

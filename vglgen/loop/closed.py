@@ -1,0 +1,77 @@
+"""A controller and a plant, wired by name: the one value that is trained, run and analysed."""
+
+from typing import NamedTuple
+
+import casadi as ca
+
+from vglgen.compiler.symbolic import column
+from vglgen.compiler.trace import Trace
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.layout import Layout
+from vglgen.loop.policy import Policy
+from vglgen.loop.system import Step, System
+from vglgen.loop.wiring import Wiring
+
+
+class LoopStep(NamedTuple):
+    seen: ca.SX  # what the policy was given: the measured state, and the memory
+    p: ca.SX
+    wanted: ca.SX
+    command: ca.SX  # as it leaves for the plant
+    plant: Step
+    following: ca.SX  # the loop's next state
+
+
+class ClosedLoop:
+    """Its state is the plant's, then whatever the controller remembers that the plant does not.
+
+    On its own model the controller shares the plant's record of commands and integrals. Given a
+    `plant`, it keeps its own, and so does not see what becomes of a command on the way.
+    """
+
+    def __init__(self, law: ControlLaw, plant: System | None = None) -> None:
+        self.law, self.plant = law, plant or law.system
+        self.wiring = Wiring(law.system.problem, self.plant.problem)
+        shared = () if plant else self.plant.layout.fields
+        self.private = Layout(field for field in law.memory.fields if field not in shared)
+        self.size = self.plant.ns + self.private.size
+        self._shares = plant is None
+
+    @classmethod
+    def of(cls, system: System, policy: Policy) -> "ClosedLoop":
+        return cls(ControlLaw(system, policy))
+
+    def on(self, plant: System) -> "ClosedLoop":
+        """The same controller on another plant or, given its own, opened at the plant's input."""
+        return ClosedLoop(self.law, plant)
+
+    def start(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        return column(s, self.private.join(self.law.start(self._parameters(context))))
+
+    def step(
+        self,
+        state: ca.SX,
+        context: ca.SX,
+        noise: ca.SX,
+        trace: Trace | None = None,
+        disturbance: ca.SX | float = 0.0,
+        looks: int = 1,
+    ) -> LoopStep:
+        """`disturbance` is added to the command at the plant's input. For `looks`, see `System`."""
+        plant, s = self.plant, state[: self.plant.ns]
+        error = plant.sensor_error(s, noise)
+        # Rounding has no useful derivative, so the sensor's error counts as a constant.
+        y = plant.split(s)["x"] + (trace.detach(error) if trace else error)
+        memory = (plant.split(s) if self._shares else {}) | self.private.split(state[plant.ns :, 0])
+        given = memory | {"x": y[self.wiring.states], "p": self._parameters(context)}
+        ports = self.law(given, trace)
+        command = ports["u"][self.wiring.controls]
+        command = command if self._shares else plant.limit(command, s)
+        command = trace.label("command", command) if trace else command
+        step = plant.step(s, command + disturbance, context, noise, y, looks)
+        following = column(step.state, self.private.join(ports))
+        seen = self.law.system.join(given)
+        return LoopStep(seen, given["p"], ports["wanted"], command, step, following)
+
+    def _parameters(self, context: ca.SX) -> ca.SX:
+        return column(*(context[i] for i in self.wiring.parameters))

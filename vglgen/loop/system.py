@@ -1,0 +1,432 @@
+"""A problem in discrete time: the plant and the controller's memory as one system.
+
+Its state `s` is the plant's `x` followed by the memory. The `context` is constant over an episode:
+the parameters, the uncertain values, and a weight and a margin for each constraint's penalty,
+which are zero except in training. `noise` is standard normal, and drawn every step; where it is
+exactly zero the sensors are ideal.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.loop.actuators import Actuators
+from vglgen.loop.integrators import integrate
+from vglgen.loop.layout import Layout
+from vglgen.loop.stages import Field, Stage
+from vglgen.loop.stages.clock import Clock
+from vglgen.loop.stages.history import History, command_before
+from vglgen.loop.stages.integrals import Integrals
+from vglgen.problem import Problem, middles, ranges
+
+_REFINEMENTS = 4  # of the crossing point, on a curved boundary
+LOOKS = 8  # at the constraints in each step, where a controller is judged
+IDLE = -1e15  # the value of a constraint before its deadline
+_SCORED_STEPS, _SCORED_OPERATIONS = 2**19, 2**30  # over all the episodes that score a controller
+
+
+class Step(NamedTuple):
+    """One step, clipped to the first boundary that it crosses."""
+
+    state: ca.SX
+    cost: ca.SX  # on a stop, with the terminal cost
+    going: ca.SX  # 0 on a stop
+    fraction: ca.SX  # the share of the step that was taken
+    violations: ca.SX = ca.SX(0, 1)  # the worst value of each constraint on the way
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Everything that decides a batch of episodes, one per column, besides the controller."""
+
+    start: np.ndarray  # (ns, n)
+    context: np.ndarray  # (nc, n)
+    noise: np.ndarray  # (horizon, nw, n)
+
+    def __len__(self) -> int:
+        return self.start.shape[1]
+
+    def __getitem__(self, columns: slice | np.ndarray | list[int]) -> "Episodes":
+        return Episodes(self.start[:, columns], self.context[:, columns], self.noise[..., columns])
+
+
+class System:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.actuators = problem, Actuators(problem)
+        rated = any(control.rate is not None for control in problem.controls)
+        self.depth = max(problem.delay, int(rated or problem.reads("previous")))
+        self.stages = self._stages(windup=False)
+        fields = {field.name: field for stage in self.stages for field in stage.fields}
+        plant = Field("x", "the plant's state", tuple(state.name for state in problem.states))
+        order = ("previous", "earlier", "integral", "clock")  # as saved policies read them
+        self.layout = Layout([plant, *(fields[name] for name in order if name in fields)])
+        self.names, self.rows = self.layout.names, self.layout.rows
+        self.split, self.join = self.layout.split, self.layout.join
+        self.nx, self.nu = len(problem.states), len(problem.controls)
+        self.np = len(problem.parameters)
+        self.ns, drawn = self.layout.size, self.np + len(problem.uncertain)
+        self.nc = drawn + 2 * problem.size("constraints")
+        self.penalty = slice(drawn, self.nc)
+        self._noisy = [i for i, s in enumerate(problem.states) if s.std or s.resolution]
+        self.nw = len(problem.noises) + len(self._noisy)
+        self._plant = cache(self._integrated)
+
+    def _stages(self, windup: bool) -> list[Stage]:
+        """Those whose memory the model's own formulas may read, in the order that they run."""
+        problem = self.problem
+        stages: list[Stage | None] = [
+            Integrals(problem, self.actuators, windup) if problem.integrals else None,
+            History(problem, self.depth) if self.depth else None,
+            Clock(problem.clock_limit) if problem.timed else None,
+        ]
+        return [stage for stage in stages if stage]
+
+    def symbols(self) -> tuple[ca.SX, ca.SX, ca.SX, ca.SX]:
+        """Fresh symbols for the state, the command, the context and the noise."""
+        sizes = {"s": self.ns, "u": self.nu, "context": self.nc, "noise": self.nw}
+        s, u, context, noise = (ca.SX.sym(name, size) for name, size in sizes.items())
+        return s, u, context, noise
+
+    def box(self, s: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The bounds on a command in this state, rate limits included."""
+        return self.actuators.box(self.split(s).get("previous"))
+
+    def limit(self, u: ca.SX, s: ca.SX) -> ca.SX:
+        return self.actuators.limit(u, self.split(s).get("previous"))
+
+    def initial_command(self, p: ca.SX) -> ca.SX:
+        """The command that is taken to have acted before the first step."""
+        command = self.problem("resting_input", p=p)
+        for i, control in enumerate(self.problem.controls):
+            if control.initial is not None:
+                command[i] = control.initial
+        return self.actuators.limit(command)
+
+    def nominal(self, p: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The context and noise of the plant that the controller can know about."""
+        rest = self.nominal_context(np.zeros(self.np))[self.np :]
+        return column(p, rest), ca.SX.zeros(self.nw)
+
+    def nominal_context(self, p: np.ndarray) -> np.ndarray:
+        penalty = np.zeros(self.nc - self.penalty.start)
+        return np.r_[p, middles(self.problem.uncertain), penalty]
+
+    def nominal_episodes(self, episodes: Episodes) -> Episodes:
+        """The same starts and parameters, without noise and with no uncertain value off centre."""
+        contexts = [self.nominal_context(p) for p in episodes.context[: self.np].T]
+        return Episodes(episodes.start, np.array(contexts).T, np.zeros_like(episodes.noise))
+
+    def signals(self, s: ca.SX, context: ca.SX) -> dict[str, ca.SX]:
+        """The state and context as inputs of the problem's formulas."""
+        hidden = context[self.np : self.penalty.start, 0]
+        return self.split(s) | {"p": context[: self.np, 0], "uncertain": hidden}
+
+    def sensor_error(self, s: ca.SX, noise: ca.SX) -> ca.SX:
+        """What the controller sees of `x`, less `x`."""
+        error = ca.SX.zeros(self.nx)
+        for k, i in enumerate(self._noisy, len(self.problem.noises)):
+            state = self.problem.states[i]
+            error[i] = state.std * noise[k]
+            if state.resolution:
+                counts = ca.floor((s[i] + error[i]) / state.resolution + 0.5)
+                error[i] = ca.if_else(noise[k] == 0, 0, counts * state.resolution - s[i])
+        return error
+
+    def advance(
+        self,
+        s: ca.SX,
+        u: ca.SX,
+        context: ca.SX,
+        noise: ca.SX,
+        y: ca.SX | None = None,
+        windup: bool = False,
+    ) -> tuple[ca.SX, ca.SX]:
+        """The next state and the step's cost, unclipped. `y` is the measurement, `x` by default."""
+        path, cost = self._plant(1)(s, u, context, noise)
+        ports = self.split(s) | {"u": u, "p": context[: self.np, 0]}
+        ports |= {} if y is None else {"x": y}
+        for stage in self._stages(windup):
+            ports |= stage(ports)
+        return self.join(ports | {"x": path}), cost
+
+    def step(
+        self,
+        s: ca.SX,
+        u: ca.SX,
+        context: ca.SX,
+        noise: ca.SX,
+        y: ca.SX | None = None,
+        looks: int = 1,
+    ) -> Step:
+        """A whole step: clipped to the stops, and with any penalty on the constraints.
+
+        The constraints are watched at `looks` or more points, the last of which is the step's end.
+        """
+        following, cost = self.advance(s, u, context, noise, y)
+        step = self.clipped(s, following, cost, context)
+        if not self.problem.deadlines:
+            return step
+        worst = self.constraints(s, u, step.state, context)
+        for share, values in self.constraints_between(s, u, context, noise, looks):
+            worst = ca.fmax(worst, ca.if_else(share <= step.fraction, values, IDLE))
+        weights, margins = context[self.penalty, 0][0::2, 0], context[self.penalty, 0][1::2, 0]
+        # Quadratic at first and then linear, so that a far-off episode cannot swamp the rest.
+        excess = worst + margins
+        active = ca.logic_and(excess > 0, weights > 0)
+        penalties = ca.if_else(active, weights * excess**2 / (excess + 2 * margins), 0)
+        return step._replace(cost=step.cost + step.fraction * ca.sum1(penalties), violations=worst)
+
+    def running_cost(self, s: ca.SX, u: ca.SX, context: ca.SX) -> ca.SX:
+        """What a step costs for where the plant is. An integral is left out: to cancel a load, it
+        has to rest away from zero."""
+        signals = self.signals(s, context) | {"u": u, "integral": 0}
+        cost, rate = (self.problem(name, **signals) for name in ("cost", "cost_rate"))
+        return cost + self.problem.dt * rate
+
+    def judged(self, s: ca.SX, u: ca.SX, context: ca.SX) -> ca.SX:
+        """Everything that the task says of a state."""
+        signals = self.signals(s, context) | {"u": u}
+        names = ("terminal_cost", "constraints", "stops", "targets", "errors", "features")
+        return column(
+            self.running_cost(s, u, context), *(self.problem(n, **signals) for n in names)
+        )
+
+    def terminal_cost(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        return self.problem("terminal_cost", **self.signals(s, context))
+
+    def boundaries(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        return self.problem("stops", **self.signals(s, context))
+
+    def constraints(
+        self, s: ca.SX, u: ca.SX, following: ca.SX, context: ca.SX, idle: ca.SX | float = IDLE
+    ) -> ca.SX:
+        """The constraints of one step. Those on the state alone apply to where it ends."""
+        now, then = (self._constraints(state, u, context, 0, idle) for state in (s, following))
+        return column(*(now[i] if mixed else then[i] for i, mixed in enumerate(self._mixed)))
+
+    def constraints_between(
+        self,
+        s: ca.SX,
+        u: ca.SX,
+        context: ca.SX,
+        noise: ca.SX,
+        looks: int,
+        idle: ca.SX | float = IDLE,
+    ) -> list[tuple[float, ca.SX]]:
+        """The constraints on the way through a step, each time with the share of it that is gone.
+
+        Only those that a continuous state moves: the others are `idle`.
+        """
+        if looks == 1 or not any(self._moving):
+            return []
+        points = ca.horzsplit(self._plant(looks)(s, u, context, noise)[0])
+        found = []
+        for k, x in enumerate(points, 1):
+            share, last = k / len(points), k == len(points)
+            values = self._constraints(self.join(self.split(s) | {"x": x}), u, context, share, idle)
+            watched = [
+                a and (b or not last) for a, b in zip(self._moving, self._mixed, strict=True)
+            ]
+            if any(watched):
+                found.append((share, ca.if_else(column(np.array(watched, float)), values, idle)))
+        return found
+
+    def _constraints(
+        self, s: ca.SX, u: ca.SX, context: ca.SX, share: float, idle: ca.SX | float
+    ) -> ca.SX:
+        signals = self.signals(s, context)
+        values, idle = (
+            self.problem("constraints", u=u, **signals),
+            idle * ca.SX.ones(len(self._mixed)),
+        )
+        for i, deadline in enumerate(self.problem.deadlines):
+            if deadline:
+                values[i] = ca.if_else(
+                    signals["clock"] + share > deadline - 1e-3, values[i], idle[i]
+                )
+        return values
+
+    def clipped(self, s: ca.SX, following: ca.SX, cost: ca.SX, context: ca.SX) -> Step:
+        """Cut a step short at a boundary (Fairbank 2014, chapter 10).
+
+        With the share `λ` of the step taken, it ends at `s + λ (f - s)` and costs `λ U + γ^λ Φ`.
+        """
+        problem = self.problem
+        if not problem.strict_stops:
+            return Step(following, cost, ca.SX(1), ca.SX(1))
+        before, after = self.boundaries(s, context), self.boundaries(following, context)
+        fraction, which = ca.SX(2), ca.SX(-1)
+        for i, strict in enumerate(problem.strict_stops):
+            beyond = ca.lt if strict else ca.le
+            crossing = self._crossing(i, s, following, context, before[i], after[i])
+            share = ca.if_else(
+                beyond(before[i], 0), 0, ca.if_else(beyond(after[i], 0), crossing, 2)
+            )
+            which = ca.if_else(share < fraction, i, which)
+            fraction = ca.if_else(share < fraction, share, fraction)
+        stops = fraction < 2
+        moved = fraction > 0  # beyond a boundary the dynamics need not even be finite
+        end = ca.if_else(moved, s + fraction * (following - s), s)
+        extras = problem("stop_costs", **self.signals(end, context))
+        final = self.terminal_cost(end, context)
+        final += sum(ca.if_else(which == i, extra, 0) for i, extra in enumerate(extras.nonzeros()))
+        decay = ca.exp(fraction * np.log(problem.discount))
+        return Step(
+            ca.if_else(stops, end, following),
+            ca.if_else(stops, ca.if_else(moved, fraction * cost, 0) + decay * final, cost),
+            ca.logic_not(stops),
+            ca.fmin(fraction, 1),
+        )
+
+    def sample(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        x: np.ndarray | None = None,
+        context: np.ndarray | None = None,
+        overshoot: float = 0.0,
+    ) -> Episodes:
+        """Random episodes. The start states or the contexts may be given, one per column.
+
+        Contexts are drawn from ranges that are wider by `overshoot` at each end, and clipped. So
+        are the starts where there are soft constraints, which break first in the corners.
+        """
+        problem = self.problem
+        if context is None:
+            context = np.zeros((self.nc, count))
+            drawn = problem.parameters + problem.uncertain
+            context[: len(drawn)] = _uniform(rng, *ranges(drawn), count, overshoot)
+        if x is None and problem.starts:
+            order = np.resize(rng.permutation(len(problem.starts)), count)
+            x = self._fixed_starts[:, order]
+        elif x is None:
+            x = _uniform(
+                rng, *ranges(problem.states), count, overshoot * bool(problem.size("constraints"))
+            )
+            (x,) = self._start(x, context)
+        (memory,) = self._first_memory(context)
+        noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
+        return Episodes(np.vstack([x, memory]), context, noise)
+
+    def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
+        """Fresh episodes or, where the model lists its starts, each of those equally often."""
+        steps = min(_SCORED_STEPS, _SCORED_OPERATIONS // self.problem.operations)
+        count = max(64, min(1024, steps // self.problem.horizon // 16 * 16))
+        if listed := len(self.problem.starts):
+            count = listed * (-(-count // listed) if self.nc or self.nw else 1)
+        return self.sample(rng, count, overshoot=overshoot)
+
+    def adopted(self, episodes: Episodes) -> Episodes:
+        """Episodes of a system that differs from this one in its memory or its sensors."""
+        rng, x = np.random.default_rng(0), episodes.start[: self.nx]
+        own = self.sample(rng, len(episodes), x, episodes.context)
+        own.noise[:, : episodes.noise.shape[1]] = episodes.noise
+        return own
+
+    def central_start(self, p: np.ndarray) -> np.ndarray:
+        """The start in the middle of every range."""
+        context, listed = self.nominal_context(p), self.problem.starts
+        (x,) = self._start(middles(self.problem.states), context)
+        x = np.mean(listed, axis=0) if listed else x
+        return np.r_[x.ravel(), self._first_memory(context)[0].ravel()]
+
+    def _crossing(
+        self, i: int, s: ca.SX, following: ca.SX, context: ca.SX, before: ca.SX, after: ca.SX
+    ) -> ca.SX:
+        """Where the step meets boundary `i`: by a secant, refined by false position."""
+        low, high, share = ca.SX(0), ca.SX(1), before / (before - after)
+        for _ in range(_REFINEMENTS if self._curved[i] else 0):
+            value = self.boundaries(s + share * (following - s), context)[i]
+            inside = value > 0
+            # Anderson and Björck's weight keeps one end from stalling the secant.
+            weight = 1 - value / ca.if_else(inside, before, after)
+            weight = ca.if_else(weight > 0, weight, 0.5)
+            low, high = ca.if_else(inside, share, low), ca.if_else(inside, high, share)
+            before = ca.if_else(inside, value, before * weight)
+            after = ca.if_else(inside, after * weight, value)
+            share = low + (high - low) * before / (before - after)
+        return share
+
+    @cached_property
+    def _curved(self) -> list[bool]:
+        s, _, context, _ = self.symbols()
+        values = self.boundaries(s, context).nonzeros()
+        return [not (value.is_smooth() and ca.is_linear(value, s)) for value in values]
+
+    @cached_property
+    def _mixed(self) -> list[bool]:
+        s, u, context, _ = self.symbols()
+        values = self.problem("constraints", u=u, **self.signals(s, context))
+        return [ca.depends_on(value, u) for value in values.nonzeros()]
+
+    @cached_property
+    def _moving(self) -> list[bool]:
+        s, u, context, _ = self.symbols()
+        values = self.problem("constraints", u=u, **self.signals(s, context))
+        moving = column(*(s[i] for i, state in enumerate(self.problem.states) if state.continuous))
+        return [ca.depends_on(value, moving) for value in values.nonzeros()]
+
+    @cached_property
+    def _fixed_starts(self) -> np.ndarray:
+        return np.array(self.problem.starts).T
+
+    @cached_property
+    def _start(self) -> Batched:
+        s, _, context, _ = self.symbols()
+        start = self.problem("start", **self.signals(s, context))
+        return Batched([s[: self.nx], context], [start])
+
+    @cached_property
+    def _first_memory(self) -> Batched:
+        context = self.symbols()[2]
+        ports = {"x": column(), "u": self.initial_command(context[: self.np, 0])}
+        for stage in self.stages:
+            ports |= stage.start(ports)
+        return Batched([context], [self.join(ports)])
+
+    def slope(self, s: ca.SX, u: ca.SX, context: ca.SX, noise: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
+        """The declared dynamics, cost rate and cost, with the delay and the noise applied."""
+        problem = self.problem
+        disturbance = column(*(n.std * noise[i] for i, n in enumerate(problem.noises)))
+        signals = self.signals(s, context) | {"noise": disturbance}
+        acting = command_before(signals, problem.delay) if problem.delay else u
+        rate, cost = (problem(name, u=u, **signals) for name in ("cost_rate", "cost"))
+        return problem("dynamics", u=acting, **signals), rate, cost
+
+    def _integrated(self, looks: int) -> ca.Function:
+        """Gives the plant's state at `looks` or more points of a step, and the step's cost."""
+        problem = self.problem
+        s, u, context, noise = self.symbols()
+        dynamics, rate, cost = self.slope(s, u, context, noise)
+        continuous = [state.continuous for state in problem.states]
+        moving = column(*(dynamics[i] if flag else 0 for i, flag in enumerate(continuous)), rate)
+        slope = ca.Function("slope", [s, u, context, noise], [moving])
+
+        def field(z: ca.SX) -> ca.SX:
+            return slope(self.join(self.split(s) | {"x": z[:-1]}), u, context, noise)
+
+        path = integrate(field, column(self.split(s)["x"], cost), problem, looks)
+        end = column(*(path[-1][i] if flag else dynamics[i] for i, flag in enumerate(continuous)))
+        states = ca.horzcat(*(z[:-1] for z in path[:-1]), end)
+        return ca.Function("plant", [s, u, context, noise], [states, path[-1][-1]])
+
+
+def _uniform(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, count: int, overshoot: float
+) -> np.ndarray:
+    shares = (rng.random((len(low), count)) * (1 + 2 * overshoot) - overshoot).clip(0, 1)
+    return low[:, None] + (high - low)[:, None] * shares
+
+
+def influential(following: ca.SX, state: ca.SX, outputs: ca.SX) -> list[int]:
+    """The rows of a state on which the outputs depend, now or after any number of steps."""
+    moves = np.array(ca.DM.ones(ca.jacobian_sparsity(following, state)).full(), bool)
+    rows = np.array(ca.DM.ones(ca.jacobian_sparsity(outputs, state)).full(), bool).any(axis=0)
+    while ((wider := rows | moves[rows].any(axis=0)) != rows).any():
+        rows = wider
+    return np.flatnonzero(rows).tolist()

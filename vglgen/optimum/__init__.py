@@ -1,0 +1,1 @@
+"""Optimal trajectories by IPOPT: the yardstick for a controller."""

@@ -1,0 +1,167 @@
+"""The optimum of one episode by IPOPT: the yardstick for a controller's gap."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from vglgen.analysis.nlp import command_limits, ipopt
+from vglgen.analysis.scales import Scales
+from vglgen.analysis.smoothing import Smoothed
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
+from vglgen.loop.system import System
+
+_WIDTHS = (1e-2, 2e-3, 4e-4, 1e-4)  # of the kinks, narrowed from one solve to the next
+_ITERATIONS = 120
+# At a table's corner IPOPT circles the optimum for ever, nearly feasible. It is then pulled
+# to the nearest feasible trajectory.
+_PULLS, _NEARLY = (0.0, 1.0), 0.03
+_PATIENCE = 2  # final times that may fail to improve before the search turns back
+
+
+class Plan(NamedTuple):
+    """A trajectory over the whole horizon, of which the first `steps` steps count."""
+
+    states: np.ndarray  # (horizon + 1, ns)
+    commands: np.ndarray  # (horizon, nu)
+    steps: int
+    boundary: int | None = None  # the one that it stops at
+    cost: float = math.inf
+    stalled: bool = False  # feasible, but not shown to be a local optimum
+
+
+class OptimalControl:
+    """Multiple shooting on the noise-free plant, with the soft constraints taken as hard.
+
+    Each step has a share, which is 1 before a stop, free on the stopping step and 0 after it, so
+    one problem serves every final time. Anti-windup is left out, since it is not differentiable.
+    """
+
+    def __init__(self, system: System, scales: Scales) -> None:
+        self.system, self.scales = system, scales
+        self.smoothed = Smoothed(system, scales)
+        problem, ns = system.problem, system.ns
+        self.stops, horizon = len(problem.strict_stops), problem.horizon
+        self.middle = np.r_[scales.middle, 0, scales.command_middle, 0]
+        self.spread = np.r_[scales.spread, horizon, scales.command_spread, 1]
+        stage, final = self._stages(self.smoothed)
+
+        # Each column: the state, the steps elapsed, the command, and the step's share.
+        z = ca.MX.sym("z", len(self.middle), horizon + 1)
+        context, chosen = ca.MX.sym("context", self.smoothed.nc), ca.MX.sym("chosen", self.stops)
+        following, costs, limits = stage.map(horizon)(z[:, :-1], context)
+        rows = ca.vertcat(following - z[: ns + 1, 1:], limits)
+        cost = (ca.sum2(costs) + final(z[:, -1], context, chosen)) / scales.step_cost
+        pull, anchor = ca.MX.sym("pull"), ca.MX.sym("anchor", z.numel())
+        cost = (1 - pull) * cost + pull * 100 * ca.sumsqr(ca.vec(z) - anchor)
+        given = ca.vertcat(context, chosen, pull, anchor)
+        nlp = {"x": ca.vec(z), "p": given, "f": cost, "g": ca.vec(rows)}
+        self._rows = rows.shape[0]
+        self._solver = ipopt(
+            nlp,
+            tol=1e-7,
+            constr_viol_tol=1e-8,
+            acceptable_constr_viol_tol=1e-7,
+            max_iter=_ITERATIONS,
+            mu_init=1e-3,
+            mu_strategy="monotone",
+            bound_push=1e-3,
+            bound_frac=1e-3,
+        )
+
+        stage, final = self._stages(system)
+        z, context, chosen = (ca.SX.sym("z", n) for n in (len(self.middle), system.nc, self.stops))
+        self._exact = Batched(
+            [z, context, chosen], [stage(z, context)[1], final(z, context, chosen)]
+        )
+
+    def best(self, context: np.ndarray, guesses: Iterable[Plan]) -> Plan | None:
+        """The cheapest solution from any of the guesses, which all begin at the same state."""
+        widths = _WIDTHS if self.smoothed.kinked else _WIDTHS[-1:]
+        solved = []
+        for guess in guesses:
+            solved.append(self.solve(context, guess, widths[0]))
+            if solved[-1].stalled:  # so would the others, and slowly
+                break
+        best = min(solved, key=lambda plan: plan.cost, default=None)
+        if best is None or best.cost == math.inf:
+            return None
+        if best.boundary is not None:
+            best = self._best_final_time(context, best, widths[0])
+        for width in widths[1:]:
+            best = min(best, self.solve(context, best, width), key=lambda plan: plan.cost)
+        return best
+
+    def solve(self, context: np.ndarray, guess: Plan, width: float) -> Plan:
+        """The local optimum with the guess's ending. Its cost is infinite if IPOPT fails."""
+        system, ns, steps = self.system, self.system.ns, guess.steps
+        shares = (np.arange(len(guess.states)) < steps).astype(float)
+        commands = np.vstack([guess.commands, guess.commands[-1]])
+        z = np.column_stack([guess.states, np.cumsum(shares) - shares, commands, shares])
+        low, high = np.full_like(z, -np.inf), np.full_like(z, np.inf)
+        low[:, ns + 1 : -1], high[:, ns + 1 : -1] = system.actuators.low, system.actuators.high
+        z[steps:, ns + 1 : -1] = self.scales.command_middle
+        for fixed in (np.s_[0, : ns + 1], np.s_[steps:, ns + 1 :], np.s_[:, -1]):
+            low[fixed] = high[fixed] = z[fixed]
+        lbg, ubg = np.zeros((2, len(guess.commands), self._rows))
+        lbg[:, ns + 1 :], ubg[steps:, ns + 1 :] = -np.inf, np.inf
+        chosen = np.arange(self.stops) == guess.boundary
+        if guess.boundary is not None:
+            low[steps - 1, -1] = 0
+            lbg[steps - 1, ns + 1 + guess.boundary] = 0
+
+        z, low, high = (((v - self.middle) / self.spread).ravel() for v in (z, low, high))
+        bounds = {"lbx": low, "ubx": high, "lbg": lbg.ravel(), "ubg": ubg.ravel()}
+        given = np.r_[self.smoothed.widened(context, width / 10, width), chosen]
+        for pull in _PULLS:
+            result = self._solver(x0=z, p=np.r_[given, pull, z], **bounds)
+            z, rows = (result[name].full().ravel() for name in "xg")
+            if self._solver.stats()["success"]:
+                z = z.reshape(len(shares), -1)
+                (running,), (final,) = self._exact(z.T, context, chosen)
+                point, cost = self.middle + self.spread * z, running[:steps].sum() + final[-1]
+                path = point[:, :ns], point[:-1, ns + 1 : -1]
+                return Plan(*path, steps, guess.boundary, float(cost), stalled=pull > 0)
+            circling = np.maximum(bounds["lbg"] - rows, rows - bounds["ubg"]).max() < _NEARLY
+            if not (circling and self._solver.stats()["iter_count"] == _ITERATIONS):
+                break
+        return guess._replace(cost=math.inf)
+
+    def _best_final_time(self, context: np.ndarray, first: Plan, width: float) -> Plan:
+        """Walk the stopping step later, then earlier, while that helps. Or never stop at all."""
+        best, horizon = first, len(first.commands)
+        for direction in (1, -1):
+            plan, misses = first, 0
+            while misses < _PATIENCE and 1 <= plan.steps + direction <= horizon:
+                plan = self.solve(context, plan._replace(steps=plan.steps + direction), width)
+                best, misses = (plan, 0) if plan.cost < best.cost else (best, misses + 1)
+        return best
+
+    def _stages(self, system: System) -> tuple[ca.Function, ca.Function]:
+        problem, ns, scales = system.problem, system.ns, self.scales
+        z, context = ca.SX.sym("z", len(self.middle)), system.symbols()[2]
+        point = self.middle + self.spread * z
+        s, elapsed, u, share = point[:ns], point[ns], point[ns + 1 : -1], point[-1]
+        following, cost = system.advance(s, u, context, ca.SX.zeros(system.nw), windup=True)
+        if self.stops:
+            following, cost = s + share * (following - s), share * cost
+        decay = ca.exp(elapsed * math.log(problem.discount))
+        limits = column(
+            -system.boundaries(following, context) / scales.boundaries,
+            system.constraints(s, u, following, context, -column(scales.constraints))
+            / scales.constraints,
+            command_limits(system, s, u),
+        )
+        scaled = (column(following, elapsed + share) - self.middle[: ns + 1]) / self.spread[
+            : ns + 1
+        ]
+        chosen = ca.SX.sym("chosen", self.stops)
+        extra = ca.dot(chosen, problem("stop_costs", **system.signals(s, context)))
+        final = decay * (system.terminal_cost(s, context) + extra)
+        return (
+            ca.Function("stage", [z, context], [scaled, decay * cost, limits]),
+            ca.Function("final", [z, context, chosen], [final]),
+        )

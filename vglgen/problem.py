@@ -1,0 +1,155 @@
+"""A model as it was declared, frozen into plain data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.graph import Formula
+from vglgen.compiler.symbolic import to_formula, to_function
+
+Integrator = Literal["rk4", "euler", "implicit"]
+Fallback = Literal["hold", "rest"] | tuple[float, ...]
+
+# Every formula takes these inputs.
+INPUTS = ("x", "u", "p", "uncertain", "noise", "clock", "previous", "integral")
+# What one substep costs, in evaluations of the dynamics.
+_EVALUATIONS = {"euler": 1, "rk4": 4, "implicit": 8}
+_LARGEST_INLINED = 1500  # operations
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One scalar signal. `low` and `high` are a start range, bounds or a parameter's range."""
+
+    name: str
+    unit: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    period: float | None = None  # states
+    continuous: bool = False  # states: the dynamics give a derivative
+    std: float = 0.0  # noises, and the sensors of states
+    resolution: float = 0.0  # the sensors of states
+    rate: float | None = None  # controls
+    initial: float | None = None  # controls
+
+
+@dataclass(frozen=True)
+class Disc:
+    """A hard limit on the Euclidean norm of some controls."""
+
+    controls: tuple[int, ...]
+    radius: float
+
+
+@dataclass(frozen=True)
+class RequiredMargins:
+    """The least margins at each plant input. Zero waives one."""
+
+    phase: float = 20.0  # degrees
+    gain: float = 3.0  # dB
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`formulas` holds, each as a function of `INPUTS`:
+
+    dynamics                     each state's derivative or next value
+    cost, cost_rate, terminal_cost
+    stops, stop_costs            an episode stops where an entry of `stops` falls to zero
+    constraints                  requirements, met where they are at most zero
+    errors                       what each integral sums
+    targets                      zero at the resting point
+    features                     the user's own network inputs
+    start                        the start state, where `x` is a uniform draw from the ranges
+    resting_input                a function of `p`; mid-range until a resting point is found
+    """
+
+    name: str
+    dt: float
+    horizon: int
+    discount: float
+    integrator: Integrator
+    substeps: int
+    delay: int
+    states: tuple[Signal, ...]
+    controls: tuple[Signal, ...]
+    parameters: tuple[Signal, ...]
+    uncertain: tuple[Signal, ...]
+    noises: tuple[Signal, ...]
+    integrals: tuple[Signal, ...]
+    timed: bool  # the controller has a clock
+    ends: bool  # the task is over at the horizon
+    deadlines: tuple[float, ...]  # the step from which each constraint holds
+    clock_limit: float  # the step at which the clock stands still, once nothing more depends on it
+    margins: RequiredMargins
+    strict_stops: tuple[bool, ...]
+    discs: tuple[Disc, ...]
+    fallback: Fallback
+    starts: tuple[tuple[float, ...], ...]
+    formulas: dict[str, Formula]
+    description: str = ""
+    time_unit: str = "s"  # only a label
+
+    def __call__(self, formula: str, **inputs: ca.SX) -> ca.SX:
+        """Apply one of the formulas. Inputs that are left out are zero."""
+        return self._functions[formula](*(inputs.get(name, 0) for name in INPUTS))
+
+    def size(self, formula: str) -> int:
+        return len(self.formulas[formula].outputs[0][1])
+
+    @property
+    def continuous(self) -> bool:
+        return any(state.continuous for state in self.states)
+
+    @cached_property
+    def operations(self) -> int:
+        """In one step of the plant, counting each stage of the integrator."""
+        moving = len(self.formulas["dynamics"].nodes) + len(self.formulas["cost_rate"].nodes)
+        stages = _EVALUATIONS[self.integrator] * self.substeps if self.continuous else 1
+        others = sum(len(self.formulas[key].nodes) for key in ("cost", "constraints", "errors"))
+        return stages * (moving + 2 * len(self.states)) + others
+
+    def refined(self, factor: int) -> "Problem":
+        """The same plant, integrated more exactly."""
+        integrator = "rk4" if self.integrator == "euler" else self.integrator
+        return replace(self, integrator=integrator, substeps=factor * self.substeps)
+
+    def rows_read(self, formula: str, name: str) -> set[int]:
+        """The elements of one input that a formula reads."""
+        nodes = self.formulas[formula].nodes
+        return {node.data[1] for node in nodes if node.op == "input" and node.data[0] == name}
+
+    def with_formula(self, name: str, value: Callable[[dict[str, ca.SX]], ca.SX]) -> "Problem":
+        """The problem with one formula replaced by an expression in the `INPUTS`."""
+        inputs = {key: ca.SX.sym(key, size) for key, size in self.formulas[name].inputs}
+        formula = to_formula(inputs, {name: value(inputs)})
+        return replace(self, formulas=self.formulas | {name: formula})
+
+    def reads(self, name: str) -> bool:
+        return any(formula.reads(name) for formula in self.formulas.values())
+
+    @cached_property
+    def _functions(self) -> dict[str, ca.Function]:
+        return {
+            name: to_function(f, inlined=name != "dynamics" or len(f.nodes) <= _LARGEST_INLINED)
+            for name, f in self.formulas.items()
+        }
+
+
+def ranges(signals: tuple[Signal, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([s.low for s in signals]), np.array([s.high for s in signals])
+
+
+def middles(signals: tuple[Signal, ...]) -> np.ndarray:
+    """The middle of each range or, where it is open, the point in it nearest to zero."""
+    return np.array(
+        [
+            (s.low + s.high) / 2 if math.isfinite(s.high - s.low) else min(max(0.0, s.low), s.high)
+            for s in signals
+        ]
+    )

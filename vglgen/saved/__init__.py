@@ -1,0 +1,1 @@
+"""The trained controller, and its `.vgl` file."""

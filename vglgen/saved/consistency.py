@@ -1,0 +1,99 @@
+"""Checking a problem that came from a file and not from a `Model`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vglgen.analysis.resting import Rest
+from vglgen.analysis.scales import Scales
+from vglgen.compiler.validation import fits_float, validated
+from vglgen.errors import InputError
+from vglgen.limits import LIMITS
+from vglgen.loop.system import System
+from vglgen.model.arguments import model_name
+from vglgen.model.checks import check_limits, check_size
+from vglgen.problem import INPUTS, Problem, Signal
+
+
+def restored(problem: Problem) -> Problem:
+    """The problem with its formulas validated, or a `ValueError` naming what is wrong."""
+    p = replace(problem, formulas={key: validated(f) for key, f in problem.formulas.items()})
+    nx, nu, stops = len(p.states), len(p.controls), len(p.strict_stops)
+    sizes = [
+        nx,
+        nu,
+        *map(len, (p.parameters, p.uncertain, p.noises)),
+        p.timed,
+        nu,
+        len(p.integrals),
+    ]
+    outputs = {"dynamics": nx, "start": nx, "resting_input": nu, "errors": len(p.integrals)}
+    outputs |= {"stops": stops, "stop_costs": stops, "cost": 1, "cost_rate": 1, "terminal_cost": 1}
+    ranged = (*p.states, *p.parameters, *p.uncertain)
+    rules = {
+        "sizes": nx and nu and max(sizes) <= LIMITS["signals of one kind"],
+        "time steps": p.dt > 0 and fits_float(p.dt) and 0 < p.discount <= 1,
+        "step counts": 0 < p.horizon <= LIMITS["horizon"]
+        and 0 < p.substeps <= LIMITS["substeps"]
+        and 0 <= p.delay <= LIMITS["delay"],
+        "signals": all(map(_sound, (*ranged, *p.controls, *p.noises)))
+        and all(fits_float(end) for s in ranged for end in (s.low, s.high)),
+        "formulas": set(p.formulas) == {*outputs, "constraints", "targets", "features"}
+        and all(f.inputs == tuple(zip(INPUTS, sizes, strict=True)) for f in p.formulas.values())
+        and all(len(f.outputs) == 1 for f in p.formulas.values())
+        and all(p.size(name) == size for name, size in outputs.items()),
+        "deadlines": len(p.deadlines) == p.size("constraints")
+        and all(0 <= step <= p.clock_limit + 1 and (p.timed or not step) for step in p.deadlines)
+        and p.clock_limit >= 0
+        and (p.timed or not p.ends),
+        "margins": 0 <= p.margins.phase < 180 and 0 <= p.margins.gain <= 100,
+        "discs": all(
+            d.radius > 0
+            and fits_float(d.radius)
+            and d.controls
+            and set(d.controls) <= set(range(nu))
+            for d in p.discs
+        ),
+        "fallback values": isinstance(p.fallback, str)
+        or (len(p.fallback) == nu and all(map(fits_float, p.fallback))),
+        "starts": all(len(row) == nx and all(map(fits_float, row)) for row in p.starts),
+    }
+    for what, holds in rules.items():
+        if not holds:
+            raise ValueError(f"the model's {what} are malformed")
+    try:
+        model_name(p.name)
+        check_size(p)
+        check_limits(p)
+    except InputError as error:
+        raise ValueError(str(error)) from error
+    return p
+
+
+def _sound(signal: Signal) -> bool:
+    sizes = (signal.period or 0, signal.rate or 0, signal.std, signal.resolution)
+    ordered = signal.high - signal.low >= 0
+    return ordered and min(sizes) >= 0 and all(map(fits_float, (*sizes, signal.initial or 0)))
+
+
+def check_design(system: System, scales: Scales, points: np.ndarray, rests: list[Rest]) -> None:
+    ns, nu, problem, samples = system.ns, system.nu, system.problem, scales.states.shape[-1]
+    sizes = (scales.spread, scales.command_spread, scales.constraints, scales.boundaries)
+    shapes = [
+        (scales.middle, (ns,)),
+        (scales.command_middle, (nu,)),
+        *zip(
+            sizes,
+            [(ns,), (nu,), (problem.size("constraints"),), (problem.size("stops"),)],
+            strict=True,
+        ),
+        (scales.states, (ns, samples)),
+        (scales.contexts, (system.nc, samples)),
+        (points, (len(rests), system.np) if rests else (0,)),
+    ]
+    for rest in rests:
+        shapes += [(rest.state, (ns,)), (rest.command, (nu,)), (rest.slope, (nu,))]
+        shapes += [(rest.gain, (nu, ns)), (rest.curvature, (nu, nu))]
+    positive = samples and scales.step_cost > 0 and all((size > 0).all() for size in sizes)
+    if not positive or any(array.shape != shape for array, shape in shapes):
+        raise ValueError("the design does not fit the model")

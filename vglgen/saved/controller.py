@@ -1,0 +1,70 @@
+"""A trained controller: everything that `emit-c`, `verify` and `evaluate` need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vglgen.analysis.prior import Prior, scales_and_prior
+from vglgen.analysis.scales import Scales
+from vglgen.audit.verdict import Verdict
+from vglgen.compiler.graph import Formula
+from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.policy import evaluated
+from vglgen.loop.system import System
+from vglgen.problem import Problem
+
+Setting = str | int | float | bool | tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a controller was trained, and how it did."""
+
+    version: str
+    settings: dict[str, Setting]
+    scores: dict[str, float]
+    curve: tuple[tuple[int, float], ...]  # (plant steps so far, cost on the held-out starts)
+    recipe: str = ""
+    done: float | None = None  # if Ctrl-C stopped training: the share of its stage that was done
+
+    @property
+    def finished(self) -> bool:
+        return self.done is None
+
+
+@dataclass(frozen=True)
+class Design:
+    """What was worked out before learning. The weights mean nothing under any other."""
+
+    scales: Scales
+    prior: Prior | None
+    form: str = ""  # of `auto`'s critic
+
+    @classmethod
+    def of(cls, system: System) -> "Design":
+        return cls(*scales_and_prior(system))
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedController:
+    problem: Problem
+    policy: Formula  # from `seen` and `p` to the `wanted` command
+    weights: np.ndarray  # the policy may read only some of them
+    region: tuple[tuple[float, float], ...]  # what training covered, per state and parameter
+    record: Record
+    saved_design: Design | None = None  # format 1 held none
+    verdict: Verdict | None = None  # None if it was never audited
+
+    @cached_property
+    def system(self) -> System:
+        return System(self.problem)
+
+    @cached_property
+    def design(self) -> Design:
+        return self.saved_design or Design.of(self.system)
+
+    @cached_property
+    def loop(self) -> ClosedLoop:
+        """On its own model, as plain CasADi in float64."""
+        return ClosedLoop.of(self.system, evaluated(self.policy, self.weights))

@@ -1,1 +1,0 @@
-"""Closed-loop runs, compiled and in CasADi, and the baselines to judge them by."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.loop.rollout import Simulator
 from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.simulator import Simulator
 from vglgen.loop.system import System
 from vglgen.model.loading import load_problem
 

@@ -19,6 +19,7 @@ Fallback = Literal["hold", "rest"] | tuple[float, ...]
 INPUTS = ("x", "u", "p", "uncertain", "noise", "clock", "previous", "integral")
 # What one substep costs, in evaluations of the dynamics.
 _EVALUATIONS = {"euler": 1, "rk4": 4, "implicit": 8}
+_NO_TASK = {"dynamics", "start", "resting_input"}
 _LARGEST_INLINED = 1500  # operations
 
 
@@ -123,6 +124,35 @@ class Problem:
         """The elements of one input that a formula reads."""
         nodes = self.formulas[formula].nodes
         return {node.data[1] for node in nodes if node.op == "input" and node.data[0] == name}
+
+    @cached_property
+    def relevant(self) -> list[int]:
+        """The states that the task depends on. A distance travelled need not be one."""
+        read = [self.rows_read(name, "x") for name in self.formulas.keys() - _NO_TASK]
+        rows = set[int]().union(*read)
+        while (wider := rows.union(*(self._drivers[i] for i in rows)) - {-1}) != rows:
+            rows = wider
+        return sorted(rows)
+
+    @cached_property
+    def autonomous(self) -> list[int]:
+        """The states that no command can move, such as those that generate a reference."""
+        rows = {-1}
+        while (wider := rows | {i for i, by in enumerate(self._drivers) if by & rows}) != rows:
+            rows = wider
+        return sorted(set(range(len(self.states))) - rows)
+
+    @cached_property
+    def _drivers(self) -> list[frozenset[int]]:
+        """The states in each state's dynamics, with -1 for any command."""
+        formula, found = self.formulas["dynamics"], list[frozenset[int]]()
+        for op, args, data in formula.nodes:
+            role = data[0] if op == "input" else ""
+            own = (
+                [data[1]] if role == "x" else [-1] if role in ("u", "previous", "integral") else []
+            )
+            found.append(frozenset(own).union(*(found[arg] for arg in args)))
+        return [found[node] for node in formula.outputs[0][1]]
 
     def with_formula(self, name: str, value: Callable[[dict[str, ca.SX]], ca.SX]) -> "Problem":
         """The problem with one formula replaced by an expression in the `INPUTS`."""

@@ -22,7 +22,7 @@ from vglgen.learn import deep
 from vglgen.learn.session import Session
 from vglgen.learn.settings import Settings
 from vglgen.loop.policy import thaw
-from vglgen.loop.rollout import Simulator
+from vglgen.loop.simulator import Simulator
 from vglgen.loop.system import System
 from vglgen.model.loading import load_problem
 

@@ -16,9 +16,10 @@ from threadpoolctl import threadpool_limits
 import vglgen
 from benchmarks.quality.claims import CLAIMS
 from vglgen.evidence.bench import Bench
-from vglgen.evidence.gap import affordable_starts, measure_gap
+from vglgen.evidence.gap import measure_gap
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.io.files import bundled
+from vglgen.optimum.shooting import affordable_starts
 from vglgen.saved.file import load
 
 # Where single starts differ widely, more of them are needed for a steady mean.

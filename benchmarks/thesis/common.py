@@ -16,7 +16,8 @@ from vglgen.learn.thesis import batch_scan
 from vglgen.learn.thesis.assembly import assemble
 from vglgen.learn.thesis.options import chosen_options
 from vglgen.learn.thesis.unclipped import Unclipped
-from vglgen.loop.rollout import Simulator, run
+from vglgen.loop.rollout import run
+from vglgen.loop.simulator import Simulator
 from vglgen.loop.system import Episodes, System
 from vglgen.policy.actor import ActionNetwork
 from vglgen.problem import Problem

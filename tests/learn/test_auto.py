@@ -12,7 +12,6 @@ from vglgen import Model
 from vglgen.analysis.resting import RestFinder
 from vglgen.compiler.kernel import Kernel
 from vglgen.evidence.bench import Bench
-from vglgen.learn.auto import verdict
 from vglgen.learn.auto.gradient import value_gradient
 from vglgen.learn.auto.learner import Learner
 from vglgen.learn.session import Scorer, Session

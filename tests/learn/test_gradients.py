@@ -25,7 +25,8 @@ from vglgen.analysis.scales import survey
 from vglgen.compiler.kernel import Kernel
 from vglgen.learn.thesis import gradients
 from vglgen.loop.policy import thaw
-from vglgen.loop.rollout import Simulator, run
+from vglgen.loop.rollout import run
+from vglgen.loop.simulator import Simulator
 from vglgen.policy.greedy import GreedyPolicy
 from vglgen.saved.file import load
 

@@ -12,8 +12,9 @@ from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.closed import ClosedLoop
-from vglgen.loop.system import influential
+from vglgen.loop.law import ControlLaw
 
+_JUMPS = ("sign", "select", "floor", "ceil", "copysign")
 _NEWTON_STEPS = 12
 _NUDGE = 1e-6  # of each state's spread, for central differences
 _STEADY = 1e-9  # of each state's spread, per step
@@ -26,6 +27,8 @@ class Linear(NamedTuple):
     closed: np.ndarray
     b: np.ndarray
     c: np.ndarray
+    steer: np.ndarray = np.zeros(0)  # as `b`, for what is added to the policy's output
+    seen: np.ndarray = np.zeros(0)  # as `c`, for what the policy is given
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,19 @@ class Linearisation:
 
     def __init__(self, loop: ClosedLoop, scales: Scales) -> None:
         plant = loop.plant
-        self.loop = opened = loop.on(plant)
+        own, steered = loop.law, ca.SX.sym("steered", plant.nu)
+        law = ControlLaw(own.system, lambda *given: own.policy(*given) + steered)
+        self.loop = opened = ClosedLoop(law, plant)
         z, (_, added, context, _) = ca.SX.sym("z", opened.size), plant.symbols()
         step = opened.step(z, context, ca.SX.zeros(plant.nw), disturbance=added)
-        read = column(step.command, plant.judged(z[: plant.ns], step.command, context))
-        self.rows = np.array(influential(step.following, z, read), int)
+        idle = sorted(set(range(plant.nx)) - set(plant.problem.relevant))
+        # The plant's own integrals only add up the cost.
+        idle += [] if plant.problem.rows_read("dynamics", "integral") else plant.rows("integral")
+        self.rows = np.delete(np.arange(opened.size), idle + plant.rows("clock"))
+        self._jumps = any(n.op in _JUMPS for n in plant.problem.formulas["dynamics"].nodes)
         self._step = Batched(
-            [z, context, added], [step.following[self.rows.tolist()], step.command]
+            [z, context, column(added, steered)],
+            [step.following[self.rows.tolist()], step.command, step.seen],
         )
         self._start = Batched([z[: plant.ns], context], [opened.start(z[: plant.ns], context)])
         self._copies = {
@@ -75,7 +84,7 @@ class Linearisation:
         }
         spread = np.r_[scales.spread, np.ones(opened.private.size)]
         spread[list(self._copies)] = spread[list(self._copies.values())]
-        self.spread, self._commands = spread[self.rows], scales.command_spread
+        self.spread, self._commands = spread[self.rows], np.tile(scales.command_spread, 2)
 
     def opened(self, states: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """Whole states of the opened loop, from the plant's."""
@@ -84,6 +93,12 @@ class Linearisation:
         (z,) = self._start(states[: self.loop.plant.ns], contexts)
         z[list(self._copies)] = z[list(self._copies.values())]
         return z
+
+    def closed(self, z: np.ndarray) -> np.ndarray:
+        """The plant's state, with the controller's own memory in place of the plant's copy."""
+        z = z.copy()
+        z[list(self._copies.values())] = z[list(self._copies)]
+        return z[: self.loop.plant.ns]
 
     def equilibria(self, guesses: np.ndarray, contexts: np.ndarray) -> list[Equilibrium]:
         """By Newton's method from each column."""
@@ -108,21 +123,28 @@ class Linearisation:
 
     def _linear(self, z: np.ndarray, contexts: np.ndarray) -> Linear:
         """Stacked, one for each column, with each state in units of its spread."""
+        n, slopes = len(self.rows), self._slopes(z, contexts, _NUDGE)
+        if self._jumps:  # a jump, such as friction's, adds a term in 1 / nudge, which this cancels
+            slopes = 2 * self._slopes(z, contexts, 2 * _NUDGE) - slopes
+        moves = slopes[:, :n] / self.spread[:, None]
+        b, steer = np.split(moves[..., n:] / self._commands, 2, axis=2)
+        c, seen = np.split(slopes[:, n:, :n], [self.loop.plant.nu], axis=1)
+        return Linear(moves[..., :n], b, c, steer, seen)
+
+    def _slopes(self, z: np.ndarray, contexts: np.ndarray, nudge: float) -> np.ndarray:
         n, nu, count = len(self.rows), len(self._commands), z.shape[1]
         nudges = np.zeros((len(z) + nu, n + nu))
         nudges[[*self.rows, *range(len(z), len(z) + nu)], range(n + nu)] = (
-            _NUDGE * np.r_[self.spread, self._commands]
+            nudge * np.r_[self.spread, self._commands]
         )
         points = np.vstack([z, np.zeros((nu, count))])[..., None] + np.c_[nudges, -nudges][:, None]
         points = points.reshape(len(points), -1)
         values = np.vstack(
             self._step(points[: len(z)], contexts.repeat(2 * (n + nu), axis=1), points[len(z) :])
-        ).reshape(n + nu, count, 2, n + nu)
+        ).reshape(-1, count, 2, n + nu)
         with np.errstate(all="ignore"):
-            slopes = (values[:, :, 0] - values[:, :, 1]).transpose(1, 0, 2) / (2 * _NUDGE)
-        slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
-        moves = slopes[:, :n] / self.spread[:, None]
-        return Linear(moves[..., :n], moves[..., n:] / self._commands, slopes[:, n:, :n])
+            slopes = (values[:, :, 0] - values[:, :, 1]).transpose(1, 0, 2) / (2 * nudge)
+        return np.nan_to_num(slopes, posinf=0, neginf=0)
 
 
 def equilibria_at_rest(loop: ClosedLoop, scales: Scales, prior: Prior | None) -> list[Equilibrium]:

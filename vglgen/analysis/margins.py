@@ -13,7 +13,8 @@ import numpy as np
 from scipy.linalg import schur
 from scipy.optimize import brentq
 
-from vglgen.analysis.equilibria import Linear
+from vglgen.analysis.equilibria import Equilibrium, Linear
+from vglgen.problem import RequiredMargins
 
 _LOWEST = 1e-6  # radians per step: stands for zero, where a conserved quantity has its pole
 _POINTS = 1500
@@ -30,6 +31,16 @@ class Margins:
     delay: float  # in the model's unit of time
     crossover: float  # of the phase margin, in radians per unit of time; NaN if there is none
     sensitivity: float  # the peak of 1 / |1 + L|
+
+    @property
+    def decibels(self) -> float:
+        """The lesser gain margin."""
+        return 20 * math.log10(
+            min(self.gain_up, 1 / self.gain_down if self.gain_down else math.inf)
+        )
+
+    def meets(self, required: RequiredMargins) -> bool:
+        return self.phase >= required.phase and self.decibels >= required.gain
 
 
 class Response:
@@ -85,7 +96,7 @@ def margins(response: Response, control: str, dt: float) -> Margins:
     )
 
 
-def worst(found: list[Margins]) -> Margins:
+def worst_margins(found: list[Margins]) -> Margins:
     """The least of each margin, for one input at several resting points."""
     tightest = min(found, key=lambda each: each.phase)
     return Margins(
@@ -102,3 +113,21 @@ def worst(found: list[Margins]) -> Margins:
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
     """A sign change that is only rounding may vanish when the ends are evaluated singly."""
     return brentq(function, low, high, xtol=1e-14) if function(low) * function(high) < 0 else low
+
+
+def perturbations(required: RequiredMargins, factor: float = 1.0) -> list[complex]:
+    """The gains on one input that a loop with `factor` times these margins just survives."""
+    gain = 10 ** (factor * required.gain / 20)
+    return [gain, 1 / gain, np.exp(-1j * np.radians(min(factor * required.phase, 180)))]
+
+
+def stressed_radius(
+    points: list[Equilibrium], required: RequiredMargins, factor: float
+) -> np.ndarray:
+    """The largest pole when one input is off by `factor` times a required margin."""
+    closed, b, c, *_ = (
+        np.array(each) for each in zip(*(point.linear for point in points), strict=True)
+    )
+    loops = b.mT[..., None] * c[:, :, None]
+    stressed = [closed[:, None] + (k - 1) * loops for k in perturbations(required, factor)]
+    return np.max([abs(np.linalg.eigvals(each)).max(axis=(1, 2)) for each in stressed], axis=0)

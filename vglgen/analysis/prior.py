@@ -1,6 +1,7 @@
 """The resting point and its regulator as functions of the parameters."""
 
 import math
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import casadi as ca
@@ -58,9 +59,18 @@ class Prior:
     """The quadratic part of a critic. `rests[0]` is for the middle of the parameters' ranges."""
 
     def __init__(
-        self, system: System, scales: Scales, points: np.ndarray, rests: list[Rest]
+        self,
+        system: System,
+        scales: Scales,
+        points: np.ndarray,
+        rests: list[Rest],
+        offsets: np.ndarray | None = None,
+        price: float = 0.0,
     ) -> None:
-        self.system, self.points, self.rests = system, points, rests
+        """`offsets` holds errors at which hidden values make the loop rest, one per row. `price`
+        is the share that robustness adds to the cost of small motions."""
+        self.system, self.points, self.rests, self.price = system, points, rests, price
+        self.offsets = np.zeros((0, system.ns)) if offsets is None else offsets
         self.curvature = np.mean([rest.curvature for rest in rests], axis=0)
         self.regulated = all(rest.regulated for rest in rests)
         self.attracts = 2 * sum(rest.attracts for rest in rests) > len(rests)
@@ -114,6 +124,8 @@ class Prior:
                 name = f"resting{i}" if value.is_constant() else f"rest{i}"
                 rest[i] = trace.label(name, value, "The resting point" * (not value.is_constant()))
         error = s - rest
+        for i in set(range(self.system.nx)) - set(self.system.problem.relevant):
+            error[i] = 0
         for i, state in enumerate(self.system.problem.states):
             if state.period:
                 error[i] -= state.period * ca.floor(error[i] * (1 / state.period) + 0.5)
@@ -158,7 +170,7 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
                 failures += 1
             else:
                 points.append(p)
-                rests.append(rest)
+                rests.append(replace(rest, value=np.zeros((0, 0))))
         if failures > count // 4:
             return None
         if (prior := Prior(system, scales, np.array(points), rests)).exact:
@@ -166,16 +178,10 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
     return Prior(system, scales, np.array(points), rests)
 
 
-def scales_and_prior(system: System) -> tuple[Scales, Prior | None]:
-    """The scales take in the resting points, however far those are from the starts."""
-    scales = survey(system)
-    prior = find_prior(system, scales)
-    if prior and prior.attracts:
-        rests = np.array([rest.state for rest in prior.rests])
-        if (wider := scales.covering(rests.min(axis=0), rests.max(axis=0))) is not scales:
-            return wider, find_prior(system, wider) or prior
-    return scales, prior
-
-
 def with_resting_input(problem: Problem, prior: Prior) -> Problem:
     return problem.with_formula("resting_input", lambda inputs: prior.command(inputs["p"]))
+
+
+def scales_and_prior(system: System) -> tuple[Scales, Prior | None]:
+    scales = survey(system)
+    return scales, find_prior(system, scales)

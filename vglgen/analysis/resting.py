@@ -9,6 +9,7 @@ from vglgen.analysis.nlp import command_limits, ipopt
 from vglgen.analysis.riccati import regulator
 from vglgen.analysis.scales import Scales
 from vglgen.analysis.smoothing import Smoothed
+from vglgen.analysis.steady import SteadyStateSolver
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.system import System
@@ -31,6 +32,7 @@ class Rest:
     slope: np.ndarray  # nonzero where the command rests on a limit
     gain: np.ndarray
     curvature: np.ndarray
+    value: np.ndarray  # the cost-to-go is `½ eᵀ value e`; only the first rest of a prior keeps it
     regulated: bool  # a regulator exists
     attracts: bool  # the running cost, or a target, draws the state here
     constrained: bool  # it lies on a constraint
@@ -58,6 +60,10 @@ class RestFinder:
         point = self.middle + self.spread * z
         s, u = column(point[:n], self.clock), point[n:]
         following, cost = smoothed.advance(s, u, context, ca.SX.zeros(system.nw), windup=True)
+        # A state that nothing depends on may go on changing. It is drawn to the middle instead.
+        self.idle = sorted(set(range(system.nx)) - set(problem.relevant))
+        for i in self.idle:
+            following[i] = self.middle[i]
         drift = (following - s)[:n] / self.spread[:n]
         targets = smoothed.problem("targets", u=u, **smoothed.signals(s, context))
         misses = targets / (ca.DM(ca.evalf(ca.fabs(ca.jacobian(targets, z)))) @ np.ones(z.numel()))
@@ -87,9 +93,15 @@ class RestFinder:
         self._drift = Batched([z, context], [drift])
 
         hessian, slope = ca.hessian(cost / scales.step_cost + ca.dot(costate, drift), z)
-        self._local = Batched(
-            [z, context, costate], [hessian, slope, ca.jacobian(drift, z), soft, cost]
-        )
+        # A jump, such as friction's, is rounded off to find the point, but has no slope there.
+        exact = system.advance(
+            s, u, smoothed.narrowed(context), ca.SX.zeros(system.nw), windup=True
+        )[0]
+        for i in self.idle:
+            exact[i] = self.middle[i]
+        jumps = any(node.op == "sign" for node in problem.formulas["dynamics"].nodes)
+        moves = ca.jacobian((exact - s)[:n] / self.spread[:n] if jumps else drift, z)
+        self._local = Batched([z, context, costate], [hessian, slope, moves, soft, cost])
 
         s, u, context, _ = system.symbols()
         cost = system.advance(s, u, context, ca.SX.zeros(system.nw))[1]
@@ -108,6 +120,15 @@ class RestFinder:
         ]
         states = system.central_start(p), scales.states[:, np.argsort(costs)[0]]
         found = [rest for s in states if (rest := self.solve(p, np.r_[s[:n], command]))]
+        # Those are the nearest steady states. A cheaper one may lie anywhere.
+        x, u, costs = SteadyStateSolver(system, scales).search(
+            states[0][: system.nx], system.nominal_context(p)
+        )
+        guess = ca.evalf(system.at_rest(column(x[:, 0]), column(u[:, 0]))).full().ravel()
+        cost = self._costs(guess, u[:, 0], system.nominal_context(p))[0].item()
+        least = min((rest.cost for rest in found), default=np.inf)
+        if np.isfinite(costs[0]) and cost < least - 1e-4 * scales.step_cost:
+            found += filter(None, [self.solve(p, np.r_[guess[:n], u[:, 0]])])
         # A later guess has to be clearly better.
         margin = 1e-6 * scales.step_cost
         return min(found, key=lambda rest: rest.cost + margin * found.index(rest), default=None)
@@ -163,7 +184,9 @@ class RestFinder:
         elsewhere = self._costs(self.scales.states, point[n:], context)[0]
         states, commands = self.spread[:n], self.spread[n:]
         gain = np.zeros((system.nu, system.ns))
+        value = np.zeros((system.ns, system.ns))
         if found:
+            value[:n, :n] = found.value / np.outer(states, states)
             gain[:, :n] = (
                 commands[:, None] * np.where(abs(found.gain) > 1e-9, found.gain, 0) / states
             )
@@ -177,6 +200,7 @@ class RestFinder:
             slope=np.where(pinned, resting, 0) / commands,
             gain=gain,
             curvature=curvature / np.outer(commands, commands),
+            value=value,
             regulated=found is not None,
             attracts=bool(problem.size("targets") or (costed and np.nanmean(elsewhere) > cost)),
             constrained=bool((soft > -1e-3).any()),

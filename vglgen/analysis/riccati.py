@@ -10,6 +10,7 @@ import scipy.linalg
 class Regulator(NamedTuple):
     gain: np.ndarray  # u = -gain e
     curvature: np.ndarray  # of the cost-to-go in u: Uuu + γ BᵀPB
+    value: np.ndarray  # P
     poles: np.ndarray
 
 
@@ -42,4 +43,4 @@ def _solve(a: np.ndarray, b: np.ndarray, hessian: np.ndarray, discount: float) -
         poles = np.linalg.eigvals(a - b @ gain)
     except (np.linalg.LinAlgError, ValueError):
         return None
-    return Regulator(gain, curvature, poles) if root * abs(poles).max() < 1 else None
+    return Regulator(gain, curvature, p, poles) if root * abs(poles).max() < 1 else None

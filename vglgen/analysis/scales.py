@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vglgen.analysis.constraints import typical_margins
 from vglgen.compiler.reference import Batched
 from vglgen.loop.system import Episodes, System
 from vglgen.problem import middles
@@ -21,7 +22,7 @@ class Scales:
     command_middle: np.ndarray
     command_spread: np.ndarray
     step_cost: float  # how much the cost of a step varies
-    constraints: np.ndarray  # how far the starts are from each soft constraint and each stop
+    constraints: np.ndarray  # how far the starts are from each constraint and each stop
     boundaries: np.ndarray
     states: np.ndarray  # a sample of states, and their contexts, one per column
     contexts: np.ndarray
@@ -41,6 +42,18 @@ class Scales:
         middle = np.where(far, (low + high) / 2, self.middle)
         return replace(self, middle=middle, spread=np.where(far, (high - low) / 2, self.spread))
 
+    def fitted(self, low: np.ndarray, high: np.ndarray, rows: np.ndarray) -> "Scales":
+        """Also narrowed, for those `rows` that stay far inside their spread."""
+        half = (high - low) / 2
+        narrow = rows & (half > 1e-6 * self.spread) & (_FAR * half < self.spread)
+        if not narrow.any():
+            return self.covering(low, high)
+        middle, spread = (
+            np.where(narrow, low + half, self.middle),
+            np.where(narrow, half, self.spread),
+        )
+        return replace(self, middle=middle, spread=spread).covering(low, high)
+
 
 def middle_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each row, ignoring outliers. A constant row has no spread."""
@@ -51,7 +64,7 @@ def middle_and_spread(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def survey(system: System) -> Scales:
     """Measure the scales on the starts, and on short runs under random commands."""
-    rng = np.random.default_rng(0)
+    rng, problem = np.random.default_rng(0), system.problem
     episodes = system.sample(rng, _EPISODES)
     s, u, context, noise = system.symbols()
     command = system.limit(u, s)
@@ -71,23 +84,28 @@ def survey(system: System) -> Scales:
         centre = np.clip(centre, low + reach, high - reach)
 
     # A start range that the controls dwarf within a few steps says little of a state's size.
-    state = episodes.start[:, 0]
+    state, calm = episodes.start[:, 0], _calm_steps(system, episodes, centre, advance)
     held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
-    for _ in range(min(system.problem.horizon // 10 + 1, 10) + system.problem.delay):
+    for _ in range(min(problem.horizon // 10 + 1, 10, calm) + problem.delay):
         state = advance(state, held, episodes.context[:, 0], np.zeros(system.nw))[0]
-    moved = middle_and_spread(np.nan_to_num(state, posinf=0, neginf=0))[1]
+    # The median, since some runs may have met a singularity.
+    moved = 2 * np.median(abs(np.nan_to_num(state - np.median(state, axis=1)[:, None])), axis=1)
     start_spread = np.where(start_spread > 0, np.maximum(start_spread, moved / 200), 0)
 
     state, alive = episodes.start, np.ones(_EPISODES, bool)
     states, contexts, costs = [state], [episodes.context], [np.zeros(1)]
-    steps = min(system.problem.horizon, _MOST_STEPS)
+    steps = min(problem.horizon, _MOST_STEPS)
+    if not start_spread[: system.nx].any():  # nothing else would end the runs of an unstable plant
+        steps = min(steps, calm + problem.delay)
     for t in range(steps):
         if t % max(steps // 10, 1) == 0:
             held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
         state, (cost,), (going,) = advance(state, held, episodes.context, episodes.noise[t])
         # An unstable plant runs away, which says nothing of its size under control.
         away = abs(state - start_middle[:, None]) > 10 * start_spread[:, None]
+        leapt = abs(state - start_middle[:, None]) > 100 * start_spread[:, None]
         alive &= np.isfinite(state).all(axis=0) & np.isfinite(cost)
+        alive &= ~leapt[start_spread > 0].any(axis=0) | (t == 0)
         states.append(state[:, alive])
         contexts.append(episodes.context[:, alive])
         costs.append(cost[alive])
@@ -114,13 +132,30 @@ def survey(system: System) -> Scales:
     variation = np.mean(abs(running - np.median(running)))
     final = np.nan_to_num(final, posinf=0, neginf=0)
     variation += np.mean(abs(final - np.median(final))) / system.problem.horizon
-    limits = [system.constraints(s, u, s, context), system.boundaries(s, context)]
-    distances = Batched([s, u, context], limits)(episodes.start, centre, episodes.context)
-    sizes = [abs(np.nan_to_num(d, posinf=0, neginf=0)).mean(axis=1) for d in distances]
+    boundaries = Batched([s, context], [system.boundaries(s, context)])
+    distances = np.nan_to_num(boundaries(episodes.start, episodes.context)[0], posinf=0, neginf=0)
+    sizes = [typical_margins(system, centre), abs(distances).mean(axis=1)]
+    if not sizes[0].all():  # the starts lie on a limit
+        limits = Batched(
+            [s, u, context], [problem("constraints", u=u, **system.signals(s, context))]
+        )
+        later = np.nan_to_num(limits(sample[0], centre, sample[1])[0], posinf=0, neginf=0)
+        sizes[0] = np.where(sizes[0] > 0, sizes[0], abs(later).mean(axis=1))
     sizes = [np.where(size > 0, size, 1.0) for size in sizes]
     return Scales(
         middle, spread, centre, reach, float(variation) or 1.0, sizes[0], sizes[1], *sample
     )
+
+
+def _calm_steps(system: System, episodes: Episodes, command: np.ndarray, advance: Batched) -> int:
+    """Those in which the plant's fastest mode at a start grows tenfold."""
+    start, nx = episodes.start[:, :1], system.nx
+    nudges = 1e-6 * np.maximum(abs(start[:nx, 0]), 1e-3)
+    points = start + np.c_[np.zeros(system.ns), np.eye(system.ns, nx) * nudges]
+    ends = advance(points, command, episodes.context[:, 0], np.zeros(system.nw))[0][:nx]
+    slopes = np.nan_to_num((ends[:, 1:] - ends[:, :1]) / nudges, posinf=0, neginf=0)
+    growth = max(abs(np.linalg.eigvals(slopes)).max(), 1 + 1e-6)
+    return max(int(np.log(10) / np.log(growth)), 2)
 
 
 def _inside(

@@ -45,6 +45,10 @@ class Smoothed(System):
         """A context of the original system, for this one."""
         return np.insert(context, self.np + len(self.problem.uncertain) - 2, [plant, costs])
 
+    def narrowed(self, context: ca.SX) -> ca.SX:
+        """A context of this system, for the original."""
+        return column(context[: self.penalty.start - 2, 0], context[self.penalty, 0])
+
 
 def _kinks(formula: Formula) -> list[tuple[int, Node]]:
     """Not those among whole numbers, such as a table's index, which have to stay whole."""

@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.analysis.resting import Rest
 from vglgen.analysis.scales import Scales
-from vglgen.analysis.smoothing import Smoothed
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.simulation import ReferencePlant
@@ -51,15 +50,9 @@ class Stiffness:
 def controllability(system: System, scales: Scales, rest: Rest) -> Controllability:
     nx, spread = system.nx, scales.spread[: system.nx]
     x, (_, u, _, noise) = ca.SX.sym("x", nx), system.symbols()
-    held = {
-        name: u if name == "previous" else ca.repmat(u, system.depth - 1)
-        for name in ("previous", "earlier")
-        if system.rows(name)
-    }
-    s = system.join(system.split(column(rest.state)) | held | {"x": x})
-    smoothed = Smoothed(system, scales)  # a kink, such as friction's, has no slope of its own
-    context = smoothed.widened(system.nominal_context(middles(system.problem.parameters)), 0.05, 0)
-    following = smoothed.advance(s, u, column(context), 0 * noise)[0][:nx] / spread
+    s = system.at_rest(x, u)
+    context = column(system.nominal_context(middles(system.problem.parameters)))
+    following = system.advance(s, u, context, 0 * noise)[0][:nx] / spread
     slopes = ca.Function("slopes", [x, u], [ca.jacobian(following, x), ca.jacobian(following, u)])
     a, b = (np.nan_to_num(each.full()) for each in slopes(rest.state[:nx], rest.command))
     a, b = a * spread, b * scales.command_spread

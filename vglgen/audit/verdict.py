@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from vglgen.errors import CheckFailed
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -37,3 +39,10 @@ class Verdict:
             for line in (f"{each.text} {each.remedy}", f"Replay: {each.replay(file, *options)}")
         ]
         return found or list(self.tried)
+
+
+class AuditFailed(CheckFailed):
+    def __init__(self, verdict: Verdict, file: Path, closing: str) -> None:
+        lines = [f"  {line}" for line in verdict.lines(file)]
+        super().__init__("\n".join(["The controller failed its audit.", *lines, closing]))
+        self.verdict, self.file = verdict, file

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vglgen.analysis.constraints import constraint_texts
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.singularities import Singularity, kinks, singularities
 from vglgen.analysis.structure import Controllability, Stiffness, controllability, stiffness
@@ -117,8 +118,10 @@ def _greedy_law(session: Session) -> str:
     limits += ["rate limits"] * any(c.rate for c in controls)
     limits += ["norm limits"] * bool(problem.discs)
     within = f" within the {' and '.join(limits)}" if limits else ""
-    # Training chooses the network's size too.
-    critics = [str(form).replace(" of 1 units", "") for form in forms(session, (1,))]
+    policies = forms(session, ())
+    texts = constraint_texts(problem)
+    within += "".join(f", keeping {texts[row][0]}" for row in policies[0].barrier.rows)
+    critics = [str(policy.critic) for policy in policies]
     choice = "whichever learns best of: " if len(critics) > 1 else ""
     return f"one Newton step{within}, on {choice}{'; '.join(critics)}"
 

@@ -8,9 +8,9 @@ from threadpoolctl import threadpool_limits
 from vglgen.commands.benches import bench_for
 from vglgen.commands.locate import controller_path
 from vglgen.evidence.evaluation import Evaluation, evaluation
-from vglgen.evidence.gap import affordable_starts
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.limits import whole_number
+from vglgen.optimum.shooting import affordable_starts
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from vglgen.evidence.bench import Bench
 from vglgen.evidence.collection import collect_evidence
 from vglgen.evidence.faults import Degradation
 from vglgen.evidence.findings import LEVELS, Level, Reason, reasons
-from vglgen.evidence.gap import Gap, affordable_starts
+from vglgen.evidence.gap import Gap
 from vglgen.evidence.maps import state_pairs
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.export.compiled import FLAGS
@@ -35,6 +35,7 @@ from vglgen.io.outputs import unclaimed, write_outputs
 from vglgen.limits import whole_number
 from vglgen.loop.system import Episodes
 from vglgen.model.loading import ModelSource
+from vglgen.optimum.shooting import affordable_starts
 from vglgen.plots.page import page
 from vglgen.saved.file import to_json
 

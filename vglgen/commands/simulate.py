@@ -122,7 +122,7 @@ def simulate_loop(
 def _episode(
     system: System,
     start: Mapping[str, ArrayLike] | None,
-    changes: scenario.Schedule,
+    changes: scenario.Changes,
     starts: str | Path | None,
     episode: int | None,
     seed: int,

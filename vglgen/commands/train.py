@@ -1,18 +1,19 @@
 """`vglgen train`."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vglgen.audit.verdict import Verdict
+from vglgen.audit.verdict import AuditFailed, Verdict
 from vglgen.commands.emit_c import Emitted, checked_sources
-from vglgen.commands.locate import GENERATED, UNFINISHED, precision_beside
+from vglgen.commands.locate import FAILED, GENERATED, UNFINISHED, precision_beside
 from vglgen.commands.resume import keep, resumed
 from vglgen.compiler.numbers import Precision
 from vglgen.io.files import check_writable
-from vglgen.io.outputs import write_outputs
+from vglgen.io.outputs import is_ours, write_outputs
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import Stopped, train_controller
@@ -65,6 +66,12 @@ def save(
     except KeyboardInterrupt:
         raise keep(controller, file) from None
     backups = write_outputs(files | {file: serialised(controller)})
+    if (
+        controller.verdict
+        and controller.verdict.passed
+        and is_ours(failed := file.with_suffix(FAILED))
+    ):
+        failed.unlink(missing_ok=True)
     checkpoint, settings = file.with_suffix(UNFINISHED), controller.record.settings
     if settings["resume"] and settings["init"] == checkpoint.name:
         checkpoint.unlink(missing_ok=True)
@@ -86,6 +93,7 @@ def trained(
         controller = train_controller(problem, settings, on_progress)
     except Stopped as stopped:
         raise keep(stopped.controller, file) from None
+    refuse_failed(controller, file, for_study=settings.for_study)
     scores = controller.record.scores
     return controller, Trained(
         name=problem.name,
@@ -100,3 +108,17 @@ def trained(
         verdict=controller.verdict,
         renewed=(),
     )
+
+
+def refuse_failed(controller: TrainedController, file: Path, for_study: bool) -> None:
+    """A method for study may write what fails, unless that has no finite cost to study."""
+    verdict = controller.verdict
+    if (
+        not verdict
+        or verdict.passed
+        or (for_study and math.isfinite(controller.record.scores["cost"]))
+    ):
+        return
+    kept = file.with_suffix(FAILED)
+    write_outputs({kept: serialised(controller)})
+    raise AuditFailed(verdict, kept, f"No C was written. It is kept as {kept}, for study.")

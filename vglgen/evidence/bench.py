@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from vglgen.analysis.design import Design
 from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
 from vglgen.analysis.prior import Prior, with_resting_input
 from vglgen.analysis.scales import Scales
@@ -20,7 +21,7 @@ from vglgen.loop.wiring import Wiring
 from vglgen.optimum.guesses import guesses
 from vglgen.optimum.shooting import OptimalControl, Plan
 from vglgen.problem import Problem
-from vglgen.saved.controller import Design, TrainedController
+from vglgen.saved.controller import TrainedController
 
 _CHEAP = 600  # operations in a step of the plant
 

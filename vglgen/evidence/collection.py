@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vglgen.analysis.margins import Margins, Response, margins, worst
+from vglgen.analysis.margins import Margins, Response, margins, worst_margins
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.evaluation import outcomes
 from vglgen.evidence.faults import Degradation, degradations
@@ -164,6 +164,6 @@ def _margins(bench: Bench) -> tuple[list[Response], list[Margins]]:
     linear = [points[k].linear for k in chosen]
     loops = [[Response(each, i) for each in linear] for i in range(bench.system.nu)]
     return [row[0] for row in loops], [
-        worst([margins(response, control.name, problem.dt) for response in row])
+        worst_margins([margins(response, control.name, problem.dt) for response in row])
         for control, row in zip(problem.controls, loops, strict=True)
     ]

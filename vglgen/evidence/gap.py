@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vglgen.evidence.bench import Bench
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import Episodes
 from vglgen.optimum.shooting import Plan
 
 
@@ -24,14 +24,6 @@ class Gap:
     worst: float = math.nan  # the same for one start, with |optimum| at least a tenth of its mean
     lqr: float | None = None  # the mean gap of clipped LQR
     hedged: bool = False  # the controller also pays for noise or uncertainty that is absent here
-
-
-def affordable_starts(system: System) -> int:
-    """How many starts IPOPT solves in some tens of seconds."""
-    size = system.ns + system.nu + 4
-    work = system.problem.horizon * size * max(size, system.problem.operations // 64)
-    work *= 4 if system.problem.strict_stops else 1
-    return 0 if work > 4_000_000 else min(max(800_000 // work, 1), 32)
 
 
 def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | None = None) -> Gap:

@@ -21,7 +21,7 @@ from vglgen.problem import Problem, Signal, middles
 # From the plant's sensor readings and the last command (None at first) to the controller's states.
 Estimator = Callable[[np.ndarray, np.ndarray | None], ArrayLike]
 # From each step where something changes, to the new values by their rows in the context.
-Schedule = dict[int, dict[int, float]]
+Changes = dict[int, dict[int, float]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def named_start(system: System, values: Mapping[str, ArrayLike]) -> Episodes:
     return system.sample(np.random.default_rng(0), 1, x[:, None], context[:, None])
 
 
-def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: Problem) -> Schedule:
+def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: Problem) -> Changes:
     """A column `time`, and columns of parameters or uncertain values that hold from then on."""
     signals = problem.parameters + problem.uncertain
     names = [signal.name for signal in signals]
@@ -97,7 +97,7 @@ def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: P
 
 
 def run_scenario(
-    bench: Bench, episode: Episodes, schedule: Schedule, estimator: Estimator | None = None
+    bench: Bench, episode: Episodes, schedule: Changes, estimator: Estimator | None = None
 ) -> Run:
     """The run lasts as many steps as the episode has noise for."""
     system, plant = bench.system, bench.plant

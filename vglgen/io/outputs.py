@@ -38,7 +38,7 @@ def ends_in_checksum(content: bytes) -> bool:
 def is_ours(path: Path) -> bool:
     """Whether vglgen wrote this file, and nobody has changed it since."""
     try:
-        content = path.read_bytes() if path.is_file() else b""
+        content = path.read_bytes() if path.is_file() else b"\0"
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Move it away.") from error
     return _holds_checksum(content) or _note(content).exists()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vglgen.learn.optimisers import Optimiser, needs_same_episodes
-from vglgen.learn.session import Candidate, Scorer, Session
+from vglgen.learn.session import Candidate, Session
 from vglgen.loop.system import Episodes
 
 # From episodes, weights and the share of the updates done, to a kernel's outputs.
@@ -20,23 +20,23 @@ def descend(
     session: Session,
     stage: str,
     sweep: Sweep,
-    scorer: Scorer,
+    scorer: Callable[[np.ndarray], Candidate],
     weights: np.ndarray,
     optimiser: Optimiser,
     iterations: int,
     batch: int,
     retreat: Callable[[Candidate, Candidate], bool] = lambda latest, best: False,
-) -> Candidate:
-    """Make exactly `iterations` updates, and return the best weights that were judged.
+) -> tuple[Candidate, Candidate]:
+    """Make exactly `iterations` updates. Returns the best weights that were scored, and the last.
 
-    `retreat` says whether a judgement is so far off that the descent goes back to the best.
+    `retreat` says whether a score is so far off that the descent goes back to the best.
     """
-    # Judging takes at most about a tenth of the time.
+    # Scoring takes at most about a tenth of the time.
     interval = max(iterations // _SCORINGS, 4 * len(session.held_out) // batch, 1)
     fixed = needs_same_episodes(optimiser)
     at_once = min(_SAMPLED_AT_ONCE, _NOISE_AT_ONCE // (session.held_out.noise[..., 0].size or 1))
     per_draw = 1 if fixed else max(at_once // batch, 1)
-    best = scorer(weights)
+    best = latest = session.offer(scorer(weights))
     for i in range(iterations):
         if i % per_draw == 0 and not (i and fixed):
             drawn = session.sample(per_draw * batch)
@@ -45,10 +45,11 @@ def descend(
         session.steps += int(outputs["steps"].sum(dtype=float))
         weights = weights + optimiser.step(finite_sum(outputs["gradients"]), i / iterations)
         if (i + 1) % interval == 0 or i + 1 == iterations:
-            best = min(best, scorer(weights), key=lambda candidate: candidate.merit)
-            weights = best.weights if retreat(scorer.latest, best) else weights
+            latest = session.offer(scorer(weights))
+            best = min(best, latest, key=lambda candidate: candidate.merit)
+            weights = best.weights if retreat(latest, best) else weights
         session.report(stage, (i + 1) / iterations)
-    return best
+    return best, latest
 
 
 def finite_sum(gradients: np.ndarray) -> np.ndarray:

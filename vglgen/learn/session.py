@@ -3,22 +3,27 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from vglgen.analysis.prior import Prior, find_prior, scales_and_prior, with_resting_input
+from vglgen.analysis.design import Design
+from vglgen.analysis.prior import Prior, find_prior, with_resting_input
+from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
-from vglgen.compiler.graph import Formula
+from vglgen.audit.audit import Audit, audit
+from vglgen.learn.curriculum import Curriculum
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
 from vglgen.loop.policy import Policy, freeze, thaw
-from vglgen.loop.rollout import Outcome, Simulator
+from vglgen.loop.simulator import Outcome, Simulator
 from vglgen.loop.system import Episodes, System
-from vglgen.saved.controller import Design
+from vglgen.policy.form import CriticForm
+from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import declared, load
 
-_OVERSHOOT, _JUDGED_OVERSHOOT = 0.05, 0.15  # of a range, at each end
+_OVERSHOOT, _HELD_OUT_OVERSHOOT = 0.05, 0.15  # of a range, at each end
 
 
 class Status(NamedTuple):
@@ -32,18 +37,23 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """A policy with its weights, and how it did on the held-out starts."""
+    """A policy's weights, and how they did on the held-out starts."""
 
-    policy: Formula
+    scorer: "Scorer"
     weights: np.ndarray
-    design: Design
     outcome: Outcome
-    merit: tuple[float, float]  # episodes lost, then the mean cost with any penalty
+    merit: tuple[float, float]  # episodes lost, then the mean cost with any fine
+
+    @cached_property
+    def audit(self) -> Audit:
+        scorer = self.scorer
+        scorer.session.report("audit", 0.0)
+        return audit(scorer.session.system, scorer.policy, self.weights, simulate=scorer.simulate)
 
 
 @dataclass
 class Session:
-    """One training run. Methods count their `steps`, and offer candidates to a `Scorer`."""
+    """One training run. Methods count their `steps`, and `offer` it their candidates."""
 
     system: System
     settings: Settings
@@ -57,56 +67,83 @@ class Session:
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
         self.earlier = load(self.settings.init) if self.settings.init else None
-        self.scales, self.prior = self._scales_and_prior()
+        self.design = self._design()
         if self.prior:
             self.system = System(with_resting_input(self.system.problem, self.prior))
-        # A soft constraint breaks first in the corners, so they must be among the judges' episodes.
-        overshoot = _JUDGED_OVERSHOOT if len(self.scales.constraints) else 0
+        # A constraint breaks first in the corners, so they must be among the held-out episodes.
+        overshoot = _HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
+        self.curriculum = Curriculum(self.system)
 
-    def _scales_and_prior(self) -> tuple[Scales, Prior | None]:
-        """Earlier weights mean what they did only under their own scales."""
-        earlier, system = self.earlier, self.system
-        if (
-            earlier is None
-            or earlier.system.names != system.names
-            or earlier.system.nu != system.nu
-        ):
-            return scales_and_prior(system)
-        if declared(earlier.problem) == declared(system.problem):
-            return earlier.design.scales, earlier.design.prior
-        kept = ("middle", "spread", "command_middle", "command_spread")
-        scales = replace(survey(system), **{k: getattr(earlier.design.scales, k) for k in kept})
-        return scales, find_prior(system, scales)
+    @property
+    def scales(self) -> Scales:
+        return self.design.scales
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.design.prior
 
     def sample(self, count: int) -> Episodes:
-        """Episodes to learn from: their costs include the soft constraints' present penalty."""
+        """Episodes to learn from: their costs include the constraints' present penalty."""
         # A little of the weight goes to the very ends of the parameters' and uncertain ranges,
         # where a plant is hardest and a uniform draw never lands.
         episodes = self.system.sample(self.rng, count, overshoot=_OVERSHOOT)
+        episodes = self.curriculum.mixed(episodes, self.rng)
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 
     def planning_sample(self, count: int) -> Episodes:
         """Episodes to plan in: with nothing hidden, which a plan could otherwise exploit."""
-        episodes = self.system.nominal_episodes(self.sample(count))
+        episodes = self.system.nominal_episodes(self.sample(count)).lasting(
+            self.system.problem.horizon
+        )
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 
+    def offer(self, candidate: Candidate) -> Candidate:
+        """Note it, keep it if it is the best so far, and raise the price of what it breaks."""
+        self.penalty.adapt(candidate.outcome.violations)
+        if self.best is None or candidate.merit < self.best.merit:
+            self.best = candidate
+        if not self.curriculum.extended:
+            self.curve.append((self.steps, candidate.outcome.cost))
+        return candidate
+
     def report(self, stage: str, done: float) -> None:
-        self.done = done
+        self.done = done if stage != "audit" else self.done
         cost = self.best.outcome.cost if self.best else math.nan
         self.on_progress(Status(stage, done, cost, self.steps))
 
+    def _design(self) -> Design:
+        """Earlier weights mean what they did only under their own scales."""
+        earlier, system = self.earlier, self.system
+        if not (earlier and fits(earlier, system)):
+            return Design.of(system)
+        if declared(earlier.problem) == declared(system.problem):
+            return earlier.design
+        kept = ("middle", "spread", "command_middle", "command_spread")
+        scales = replace(survey(system), **{k: getattr(earlier.design.scales, k) for k in kept})
+        prior = find_prior(system, scales)
+        return Design(scales, prior and robust_prior(scales, prior))
+
+
+def fits(controller: TrainedController, system: System) -> bool:
+    own = controller.system
+    return (own.ns, own.nx, own.nu, own.np) == (system.ns, system.nx, system.nu, system.np)
+
 
 class Scorer:
-    """Scores one policy's weights on the held-out starts. The session keeps the best of all."""
+    """Scores one policy's weights on the held-out starts, and changes nothing."""
 
-    latest: Candidate
-
-    def __init__(self, session: Session, policy: Policy, design: Design | None = None) -> None:
-        self.session, self.design = session, design or Design(session.scales, session.prior)
+    def __init__(
+        self,
+        session: Session,
+        policy: Policy,
+        design: Design | None = None,
+        form: CriticForm | None = None,
+    ) -> None:
+        self.session, self.design, self.form = session, design or session.design, form
         self.policy = freeze(policy, session.system)
         self.simulate = Simulator(session.system, thaw(self.policy), session.settings.threads)
 
@@ -117,9 +154,4 @@ class Scorer:
         kept = np.isfinite(outcome.costs)
         charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
         merit = (float((~kept).sum()), float(charged.mean()) if kept.any() else math.inf)
-        session.penalty.adapt(outcome.violations)
-        self.latest = candidate = Candidate(self.policy, weights, self.design, outcome, merit)
-        if session.best is None or merit < session.best.merit:
-            session.best = candidate
-        session.curve.append((session.steps, outcome.cost))
-        return candidate
+        return Candidate(self, weights, outcome, merit)

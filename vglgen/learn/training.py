@@ -1,4 +1,4 @@
-"""Running a method, and turning its best candidate into a controller."""
+"""Running a method, auditing its best candidate, and making a controller of it."""
 
 import math
 from collections.abc import Callable
@@ -7,16 +7,17 @@ from importlib.metadata import version
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vglgen.audit.audit import Audit
 from vglgen.interrupts import reliable_ctrl_c
-from vglgen.learn.divergence import check_divergence
-from vglgen.learn.session import Scorer, Session, Status
+from vglgen.learn.region import covered_region, unsavable_faces
+from vglgen.learn.session import Candidate, Scorer, Session, Status
 from vglgen.learn.settings import Settings, method_module
 from vglgen.loop.policy import thaw
-from vglgen.loop.rollout import Outcome, Simulator
+from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import System
-from vglgen.problem import Problem, ranges
+from vglgen.problem import Problem
 from vglgen.saved.controller import Record, TrainedController
-from vglgen.saved.file import load
+from vglgen.saved.file import declared
 
 
 class Stopped(KeyboardInterrupt):
@@ -30,54 +31,79 @@ class Stopped(KeyboardInterrupt):
 def train_controller(
     problem: Problem, settings: Settings, on_progress: Callable[[Status], None] | None = None
 ) -> TrainedController:
+    """It may have failed its audit: see its verdict."""
     method = method_module(settings.method)
     # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
-    with threadpool_limits(1), reliable_ctrl_c():
+    with threadpool_limits(1), reliable_ctrl_c(), np.errstate(all="ignore"):
         session = Session(System(problem), settings, on_progress or (lambda status: None))
         try:
-            if settings.resume and settings.init:
-                earlier = load(settings.init)
-                Scorer(session, thaw(earlier.policy))(earlier.weights)
+            earlier = _earlier(session)
             method.learn(session)
-            return _controller(session)
+            assert session.best
+            if earlier and _no_worse(session, earlier, session.best):
+                session.best = earlier
+                session.recipe.append("the controller that it began from is kept, being no worse")
+            return _controller(session, session.best.audit)
         except KeyboardInterrupt:
             if session.best is None or session.best.merit[1] == math.inf:
                 raise
-            raise Stopped(_controller(session, interrupted=True)) from None
+            raise Stopped(_controller(session, None)) from None
 
 
-def _controller(session: Session, interrupted: bool = False) -> TrainedController:
+def _earlier(session: Session) -> Candidate | None:
+    """The controller of `--init` or `--resume`, if it is for this very model."""
+    earlier = session.earlier
+    if not (earlier and declared(earlier.problem) == declared(session.system.problem)):
+        return None
+    return session.offer(
+        Scorer(session, thaw(earlier.policy), earlier.design, earlier.form)(earlier.weights)
+    )
+
+
+def _no_worse(session: Session, earlier: Candidate, latest: Candidate) -> bool:
+    if earlier is latest or earlier.audit.verdict.passed != latest.audit.verdict.passed:
+        return earlier.audit.verdict.passed or earlier is latest
+    costs = [
+        out.costs + session.penalty.fine(out.violations)
+        for out in (_tested(session, c) for c in (earlier, latest))
+    ]
+    return costs[0].mean() <= costs[1].mean()
+
+
+def _tested(session: Session, candidate: Candidate) -> Outcome:
+    """The held-out starts chose the weights, so the reported cost comes from others."""
+    episodes = session.system.scoring_episodes(np.random.default_rng(2**63))
+    savable = session.curriculum.savable(episodes)
+    return candidate.scorer.simulate(
+        episodes[savable] if savable.any() else episodes, candidate.weights
+    )
+
+
+def _controller(session: Session, audit: Audit | None) -> TrainedController:
+    """Without an `audit`, training was interrupted."""
     assert session.best is not None
-    system, settings, best = session.system, session.settings, session.best
-
-    # The held-out starts chose the weights, so the reported cost comes from others.
-    episodes = system.scoring_episodes(np.random.default_rng(2**63))
-    outcome = Simulator(system, thaw(best.policy), settings.threads)(episodes, best.weights)
-    if not interrupted:
-        check_divergence(session, episodes, outcome)
-    if broken := (outcome.violations > 0).any(axis=0).mean():
-        session.recipe.append(f"a soft constraint is broken in {broken:.1%} of episodes")
-    scores = {"cost": outcome.cost, "episodes": len(episodes), "steps": session.steps}
-    if interrupted:
-        session.recipe.append("interrupted")
+    system, best, scorer = session.system, session.best, session.best.scorer
+    if audit and not len(session.curriculum.faces):
+        session.curriculum.faces = unsavable_faces(audit, session.curriculum)
+    outcome = _tested(session, best)
+    session.recipe += [] if audit else ["interrupted"]
     record = Record(
         version("vglgen"),
-        settings.recorded(),
-        scores,
+        session.settings.recorded(),
+        {"cost": outcome.cost, "episodes": len(outcome.costs), "steps": session.steps},
         tuple(session.curve),
         "; ".join(session.recipe),
-        session.done if interrupted else None,
+        None if audit else session.done,
     )
-    region = _region(system, [outcome, best.outcome])
-    return TrainedController(system.problem, best.policy, best.weights, region, record, best.design)
-
-
-def _region(system: System, outcomes: list[Outcome]) -> tuple[tuple[float, float], ...]:
-    """The box that the controller's episodes span, with a margin, and the parameters' ranges."""
-    low = np.hstack([o.low[:, np.isfinite(o.costs)] for o in outcomes]).min(axis=1)[: system.nx]
-    high = np.hstack([o.high[:, np.isfinite(o.costs)] for o in outcomes]).max(axis=1)[: system.nx]
-    noise = np.array([6 * state.std + state.resolution for state in system.problem.states])
-    margin = 0.1 * (high - low) + noise + 1e-6 * np.maximum(abs(low), abs(high))
-    given = ranges(system.problem.parameters)
-    ends = np.r_[low - margin, given[0]].tolist(), np.r_[high + margin, given[1]].tolist()
-    return tuple(zip(*ends, strict=True))
+    region, faces = covered_region(system, [outcome, best.outcome], audit)
+    return TrainedController(
+        system.problem,
+        scorer.policy,
+        best.weights,
+        region,
+        record,
+        scorer.design,
+        scorer.form,
+        faces,
+        audit.verdict if audit else None,
+    )

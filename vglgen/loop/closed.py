@@ -35,7 +35,7 @@ class ClosedLoop:
         shared = () if plant else self.plant.layout.fields
         self.private = Layout(field for field in law.memory.fields if field not in shared)
         self.size = self.plant.ns + self.private.size
-        self._shares = plant is None
+        self.opened = plant is not None
 
     @classmethod
     def of(cls, system: System, policy: Policy) -> "ClosedLoop":
@@ -62,11 +62,11 @@ class ClosedLoop:
         error = plant.sensor_error(s, noise)
         # Rounding has no useful derivative, so the sensor's error counts as a constant.
         y = plant.split(s)["x"] + (trace.detach(error) if trace else error)
-        memory = (plant.split(s) if self._shares else {}) | self.private.split(state[plant.ns :, 0])
+        memory = ({} if self.opened else plant.split(s)) | self.private.split(state[plant.ns :, 0])
         given = memory | {"x": y[self.wiring.states], "p": self._parameters(context)}
         ports = self.law(given, trace)
         command = ports["u"][self.wiring.controls]
-        command = command if self._shares else plant.limit(command, s)
+        command = plant.limit(command, s) if self.opened else command
         command = trace.label("command", command) if trace else command
         step = plant.step(s, command + disturbance, context, noise, y, looks)
         following = column(step.state, self.private.join(ports))

@@ -22,7 +22,7 @@ class ControlLaw:
     def __init__(
         self, system: System, policy: Policy, dtype: type[np.floating] | None = None
     ) -> None:
-        self.system = system
+        self.system, self.policy = system, policy
         self.actuators = Actuators(system.problem, dtype)
         self.stages: list[Stage] = [
             Decision(system, policy),

@@ -1,20 +1,18 @@
 """Closed-loop episodes in the vector kernel."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import casadi as ca
 import numpy as np
 
 from vglgen.compiler.kernel import Kernel
-from vglgen.compiler.numbers import Precision
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import Policy
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import TRAINING_LOOKS, Episodes, System
 
 Fence = tuple[np.ndarray, np.ndarray] | None
 
@@ -25,6 +23,8 @@ class Rollout:
     An episode is lost when a state leaves `fence`, a pair of bounds, or stops being finite, or
     when it is breaking a constraint ever further and by more than `slack`. It
     then stays where it was. The scan's results are `cost`, `steps` and `lost`.
+
+    The policy is for `system`, and may drive another `plant`.
     """
 
     def __init__(
@@ -34,16 +34,22 @@ class Rollout:
         policy: Policy,
         fence: Fence = None,
         slack: ca.SX | None = None,
-        looks: int = 1,
+        looks: int = TRAINING_LOOKS,
+        plant: System | None = None,
+        resumable: bool = False,
     ) -> None:
         def labelled(trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
             return trace.label("wanted", policy(trace, seen, p))
 
-        loop = ClosedLoop.of(system, labelled)
-        problem = system.problem
+        self.loop = loop = ClosedLoop(ControlLaw(system, labelled), plant)
+        system, problem = loop.plant, loop.plant.problem
         self.context = context = scan.row("context", system.nc)
         self.noise = noise = scan.stream("noise", system.nw)
-        self.state = s = scan.carry(scan.row("start", system.ns))
+        self.first = first = loop.start(start := scan.row("start", system.ns), context)
+        if resumable:
+            resumed = column(start, scan.row("private", loop.private.size))
+            self.first = first = ca.if_else(scan.shared("resumed"), resumed, first)
+        self.state = s = scan.carry(first)
         self.alive = alive = scan.carry(1)
         self.discount = discount = scan.carry(1)  # γ^t
         total, steps, lost = (scan.carry(0) for _ in range(3))
@@ -84,59 +90,3 @@ def run(
     """Call a kernel that holds a `Rollout`."""
     given = {"start": episodes.start, "context": episodes.context, "noise": episodes.noise}
     return kernel(len(episodes), len(episodes.noise), weights, **given, **inputs)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Each episode's result on the user's plant, exactly as written. A lost one costs infinity."""
-
-    costs: np.ndarray
-    steps: np.ndarray
-    violations: np.ndarray  # the worst value of each constraint, (constraints, n)
-    final: np.ndarray  # (ns, n)
-    low: np.ndarray  # the extremes of each state, (ns, n)
-    high: np.ndarray
-    states: np.ndarray  # (horizon, ns, n) if recorded, meaningful up to `steps`
-    commands: np.ndarray
-
-    @cached_property
-    def cost(self) -> float:
-        return float(self.costs.mean())
-
-
-class Simulator:
-    """A policy in closed loop, compiled once and run with any weights."""
-
-    def __init__(
-        self,
-        system: System,
-        policy: Policy,
-        threads: int | None = None,
-        record: bool = False,
-        precision: Precision = "float",
-    ) -> None:
-        scan = Scan()
-        rollout = Rollout(scan, system, policy)
-        start = scan.symbols(scan.inputs["start"])
-        unseen = ca.SX.ones(system.problem.size("constraints"), 1) * -math.inf
-        for name, first, extreme, value in (
-            ("low", start, ca.fmin, rollout.following),
-            ("high", start, ca.fmax, rollout.following),
-            ("violations", unseen, ca.fmax, rollout.violations),
-        ):
-            carry = scan.carry(first)
-            scan.advance(carry, extreme(carry, value))
-            scan.result(name, carry)
-        scan.result("final", rollout.state)
-        scan.record("states", rollout.state if record else column())
-        scan.record("commands", rollout.command if record else column())
-        self._kernel = Kernel(scan, precision, threads)
-
-    def __call__(
-        self, episodes: Episodes, weights: np.ndarray, **inputs: np.ndarray | float
-    ) -> Outcome:
-        out = run(self._kernel, episodes, weights, **inputs)
-        costs = out["cost"][0].astype(float)
-        costs[(out["lost"][0] > 0) | ~np.isfinite(costs)] = math.inf
-        fields = ("violations", "final", "low", "high", "states", "commands")
-        return Outcome(costs, out["steps"][0].astype(int), *(out[name] for name in fields))

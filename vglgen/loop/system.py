@@ -6,7 +6,7 @@ which are zero except in training. `noise` is standard normal, and drawn every s
 exactly zero the sensors are ideal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from vglgen.loop.stages.integrals import Integrals
 from vglgen.problem import Problem, middles, ranges
 
 _REFINEMENTS = 4  # of the crossing point, on a curved boundary
-LOOKS = 8  # at the constraints in each step, where a controller is judged
+LOOKS, TRAINING_LOOKS = 8, 4  # at the constraints in each step
 IDLE = -1e15  # the value of a constraint before its deadline
 _SCORED_STEPS, _SCORED_OPERATIONS = 2**19, 2**30  # over all the episodes that score a controller
 
@@ -53,6 +53,15 @@ class Episodes:
 
     def __getitem__(self, columns: slice | np.ndarray | list[int]) -> "Episodes":
         return Episodes(self.start[:, columns], self.context[:, columns], self.noise[..., columns])
+
+    @staticmethod
+    def joined(*parts: "Episodes") -> "Episodes":
+        arrays = zip(*((part.start, part.context, part.noise) for part in parts), strict=True)
+        return Episodes(*(np.concatenate(each, axis=-1) for each in arrays))
+
+    def lasting(self, steps: int) -> "Episodes":
+        """The same starts, for so many steps without noise."""
+        return replace(self, noise=np.zeros((steps, *self.noise.shape[1:]), np.float32))
 
 
 class System:
@@ -91,6 +100,11 @@ class System:
         sizes = {"s": self.ns, "u": self.nu, "context": self.nc, "noise": self.nw}
         s, u, context, noise = (ca.SX.sym(name, size) for name, size in sizes.items())
         return s, u, context, noise
+
+    @property
+    def hedged(self) -> bool:
+        """Whether anything that moves the plant, or its measurement, is hidden from the policy."""
+        return bool(self.nw or self.problem.rows_read("dynamics", "uncertain"))
 
     def box(self, s: ca.SX) -> tuple[ca.SX, ca.SX]:
         """The bounds on a command in this state, rate limits included."""
@@ -182,19 +196,13 @@ class System:
         return step._replace(cost=step.cost + step.fraction * ca.sum1(penalties), violations=worst)
 
     def running_cost(self, s: ca.SX, u: ca.SX, context: ca.SX) -> ca.SX:
-        """What a step costs for where the plant is. An integral is left out: to cancel a load, it
-        has to rest away from zero."""
-        signals = self.signals(s, context) | {"u": u, "integral": 0}
-        cost, rate = (self.problem(name, **signals) for name in ("cost", "cost_rate"))
-        return cost + self.problem.dt * rate
+        """What a step costs for where the plant is, with its share of the terminal cost.
 
-    def judged(self, s: ca.SX, u: ca.SX, context: ca.SX) -> ca.SX:
-        """Everything that the task says of a state."""
-        signals = self.signals(s, context) | {"u": u}
-        names = ("terminal_cost", "constraints", "stops", "targets", "errors", "features")
-        return column(
-            self.running_cost(s, u, context), *(self.problem(n, **signals) for n in names)
-        )
+        The integrals are left out: to cancel a load, they have to rest away from zero.
+        """
+        problem, signals = self.problem, self.signals(s, context) | {"u": u, "integral": 0}
+        cost, rate, final = (problem(k, **signals) for k in ("cost", "cost_rate", "terminal_cost"))
+        return cost + problem.dt * rate + (0 if problem.strict_stops else final / problem.horizon)
 
     def terminal_cost(self, s: ca.SX, context: ca.SX) -> ca.SX:
         return self.problem("terminal_cost", **self.signals(s, context))
@@ -294,24 +302,28 @@ class System:
         """Random episodes. The start states or the contexts may be given, one per column.
 
         Contexts are drawn from ranges that are wider by `overshoot` at each end, and clipped. So
-        are the starts where there are soft constraints, which break first in the corners.
+        are the starts where there are constraints, which break first in the corners.
         """
         problem = self.problem
         if context is None:
             context = np.zeros((self.nc, count))
             drawn = problem.parameters + problem.uncertain
-            context[: len(drawn)] = _uniform(rng, *ranges(drawn), count, overshoot)
+            context[: len(drawn)] = uniform(rng, *ranges(drawn), count, overshoot)
         if x is None and problem.starts:
             order = np.resize(rng.permutation(len(problem.starts)), count)
             x = self._fixed_starts[:, order]
         elif x is None:
-            x = _uniform(
+            x = uniform(
                 rng, *ranges(problem.states), count, overshoot * bool(problem.size("constraints"))
             )
-            (x,) = self._start(x, context)
-        (memory,) = self._first_memory(context)
+            x = self.start_of(x, context)
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
-        return Episodes(np.vstack([x, memory]), context, noise)
+        return replace(self.started(x, context), noise=noise)
+
+    def started(self, x: np.ndarray, context: np.ndarray) -> Episodes:
+        """Episodes from these states, without noise."""
+        noise = np.zeros((self.problem.horizon, self.nw, x.shape[1]), np.float32)
+        return Episodes(np.vstack([x, self._first_memory(context)[0]]), context, noise)
 
     def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
         """Fresh episodes or, where the model lists its starts, each of those equally often."""
@@ -327,6 +339,18 @@ class System:
         own = self.sample(rng, len(episodes), x, episodes.context)
         own.noise[:, : episodes.noise.shape[1]] = episodes.noise
         return own
+
+    def start_of(self, draws: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """The start states for draws from the states' ranges. Some are expressions in the others."""
+        return self._start(draws, context)[0]
+
+    def at_rest(self, x: ca.SX, u: ca.SX) -> ca.SX:
+        """The whole state after a long time at `x` under the command `u`, with no integral."""
+        ports = {"x": x, "u": u}
+        for stage in self.stages:
+            ports |= stage.start(ports)
+        clock = 0 if self.problem.ends else self.problem.clock_limit
+        return self.join(ports | {"clock": ca.SX(clock)})
 
     def central_start(self, p: np.ndarray) -> np.ndarray:
         """The start in the middle of every range."""
@@ -416,17 +440,8 @@ class System:
         return ca.Function("plant", [s, u, context, noise], [states, path[-1][-1]])
 
 
-def _uniform(
+def uniform(
     rng: np.random.Generator, low: np.ndarray, high: np.ndarray, count: int, overshoot: float
 ) -> np.ndarray:
     shares = (rng.random((len(low), count)) * (1 + 2 * overshoot) - overshoot).clip(0, 1)
     return low[:, None] + (high - low)[:, None] * shares
-
-
-def influential(following: ca.SX, state: ca.SX, outputs: ca.SX) -> list[int]:
-    """The rows of a state on which the outputs depend, now or after any number of steps."""
-    moves = np.array(ca.DM.ones(ca.jacobian_sparsity(following, state)).full(), bool)
-    rows = np.array(ca.DM.ones(ca.jacobian_sparsity(outputs, state)).full(), bool).any(axis=0)
-    while ((wider := rows | moves[rows].any(axis=0)) != rows).any():
-        rows = wider
-    return np.flatnonzero(rows).tolist()

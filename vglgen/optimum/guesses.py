@@ -6,6 +6,7 @@ import numpy as np
 
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
+from vglgen.analysis.stops import Stops
 from vglgen.compiler.reference import Batched
 from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories
 from vglgen.loop.system import Episodes
@@ -28,15 +29,15 @@ def guesses(
         pushes = scales.command_middle + side, scales.command_middle - side
         scripts = [[pushes[0]] * steps + [pushes[1]] * steps * back for steps, back in openings]
         groups.append([plant.run(episodes, _opened(fresh(count), each)) for each in scripts])
-    s, _, context, _ = system.symbols()
-    boundaries = Batched([s, context], [system.boundaries(s, context) / scales.boundaries])
+    stops = Stops(system, scales)
     found = []
     for i in range(count):
         best = [
             min(runs, key=lambda run: np.nan_to_num(run.costs[i], nan=np.inf)) for runs in groups
         ]
-        found.append([_plan(run, i, boundaries, episodes, horizon) for run in best])
+        found.append([plan_of(run, i, horizon, stops.of(run, episodes, i)) for run in best])
     if prior and prior.regulated:
+        s, _, context, _ = system.symbols()
         p = context[: system.np, 0]
         rest = Batched([s, context], [prior.error(s, p), prior.command(p)])
         errors, commands = rest(episodes.start, episodes.context)
@@ -57,10 +58,9 @@ def _opened(drive: Drive, script: list[np.ndarray]) -> Drive:
     return opened
 
 
-def _plan(run: Trajectories, i: int, boundaries: Batched, episodes: Episodes, horizon: int) -> Plan:
-    steps = int(run.alive[:, i].sum())
+def plan_of(run: Trajectories, i: int, horizon: int, boundary: int | None = None) -> Plan:
+    """An episode of a run, which ends at this `boundary` if it stopped."""
+    steps = min(int(run.alive[:, i].sum()), horizon)
     states = run.states[np.minimum(np.arange(horizon + 1), steps), :, i]
     commands = run.commands[np.minimum(np.arange(horizon), steps - 1), :, i]
-    (distances,) = boundaries(states[-1], episodes.context[:, i])
-    boundary = int(distances.argmin()) if run.stopped[i] and distances.size else None
-    return Plan(states, commands, steps if boundary is not None else horizon, boundary)
+    return Plan(states, commands, horizon if boundary is None else steps, boundary)

@@ -12,13 +12,15 @@ from vglgen.analysis.scales import Scales
 from vglgen.analysis.smoothing import Smoothed
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.loop.system import System
+from vglgen.loop.system import LOOKS, TRAINING_LOOKS, System
 
 _WIDTHS = (1e-2, 2e-3, 4e-4, 1e-4)  # of the kinks, narrowed from one solve to the next
 _ITERATIONS = 120
 # At a table's corner IPOPT circles the optimum for ever, nearly feasible. It is then pulled
 # to the nearest feasible trajectory.
 _PULLS, _NEARLY = (0.0, 1.0), 0.03
+_FINE = 1e4  # on the square of a soft excess, in typical step costs and margins
+_MOST_WATCHED = 2500  # operations per step, beyond which only the samples are held
 _PATIENCE = 2  # final times that may fail to improve before the search turns back
 
 
@@ -34,14 +36,15 @@ class Plan(NamedTuple):
 
 
 class OptimalControl:
-    """Multiple shooting on the noise-free plant, with the soft constraints taken as hard.
+    """Multiple shooting on the noise-free plant, with the constraints kept between samples too.
 
     Each step has a share, which is 1 before a stop, free on the stopping step and 0 after it, so
     one problem serves every final time. Anti-windup is left out, since it is not differentiable.
     """
 
-    def __init__(self, system: System, scales: Scales) -> None:
-        self.system, self.scales = system, scales
+    def __init__(self, system: System, scales: Scales, soft: bool = False) -> None:
+        """If `soft`, the constraints are kept as well as they can be, so a plan always exists."""
+        self.system, self.scales, self.soft = system, scales, soft
         self.smoothed = Smoothed(system, scales)
         problem, ns = system.problem, system.ns
         self.stops, horizon = len(problem.strict_stops), problem.horizon
@@ -146,13 +149,24 @@ class OptimalControl:
         point = self.middle + self.spread * z
         s, elapsed, u, share = point[:ns], point[ns], point[ns + 1 : -1], point[-1]
         following, cost = system.advance(s, u, context, ca.SX.zeros(system.nw), windup=True)
-        if self.stops:
+        if self.stops or self.soft:
             following, cost = s + share * (following - s), share * cost
         decay = ca.exp(elapsed * math.log(problem.discount))
+        idle, noise = -column(scales.constraints), ca.SX.zeros(system.nw)
+        looks = LOOKS if self.soft else TRAINING_LOOKS if problem.operations < _MOST_WATCHED else 1
+        values = [system.constraints(s, u, following, context, idle)]
+        values += [v for _, v in system.constraints_between(s, u, context, noise, looks, idle)]
+        rows = [
+            v
+            for each in values
+            for v in (each / scales.constraints).nonzeros()
+            if not v.is_constant()
+        ]
+        if self.soft:
+            cost += share * _FINE * scales.step_cost * ca.sumsqr(ca.fmax(column(*rows), 0))
         limits = column(
             -system.boundaries(following, context) / scales.boundaries,
-            system.constraints(s, u, following, context, -column(scales.constraints))
-            / scales.constraints,
+            *() if self.soft else rows,
             command_limits(system, s, u),
         )
         scaled = (column(following, elapsed + share) - self.middle[: ns + 1]) / self.spread[
@@ -165,3 +179,11 @@ class OptimalControl:
             ca.Function("stage", [z, context], [scaled, decay * cost, limits]),
             ca.Function("final", [z, context, chosen], [final]),
         )
+
+
+def affordable_starts(system: System) -> int:
+    """How many starts IPOPT solves in some tens of seconds."""
+    size = system.ns + system.nu + 4
+    work = system.problem.horizon * size * max(size, system.problem.operations // 64)
+    work *= 4 if system.problem.strict_stops else 1
+    return 0 if work > 4_000_000 else min(max(800_000 // work, 1), 32)

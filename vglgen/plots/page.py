@@ -5,12 +5,11 @@ import math
 import re
 from typing import Any
 
-import casadi as ca
 import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from vglgen.compiler.symbolic import column
+from vglgen.analysis.constraints import constraint_texts
 from vglgen.compiler.templates import render
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.collection import Evidence
@@ -21,7 +20,6 @@ from vglgen.loop.simulation import Trajectories
 from vglgen.plots import charts
 from vglgen.plots.drawing import BLUE, GREEN, ORANGE, RED, saved, styled
 from vglgen.plots.responses import MOST_PANELS, Curve, responses
-from vglgen.problem import Problem
 
 _COLOURS = (RED, ORANGE, BLUE, GREEN, "#7c3aed")
 
@@ -44,7 +42,7 @@ def page(bench: Bench, found: Evidence, **facts: Any) -> str:
         cut=len(problem.states) + len(problem.controls) > MOST_PANELS,
         worst=list(zip(named, values, strict=True)),
         worst_csv=base64.b64encode(table.encode("utf-8-sig")).decode(),
-        constraints=_constraints(problem),
+        constraints=[text for text, _ in constraint_texts(problem)],
         broken=bench.referee.breaks(found.own.violations).sum(axis=1),
         lower_bound=lower_bound,
         number=_number,
@@ -92,20 +90,6 @@ def _inline(figure: Figure, name: str) -> Markup:
         svg[svg.index("<svg") :],
     )
     return Markup(svg)
-
-
-def _constraints(problem: Problem) -> list[str]:
-    """Each as its formula, or where that is long, by the signals in it."""
-    groups = {"x": problem.states, "u": problem.controls, "p": problem.parameters}
-    groups |= {"uncertain": problem.uncertain, "integral": problem.integrals}
-    inputs = {key: ca.SX.sym(key, size) for key, size in problem.formulas["constraints"].inputs}
-    inputs |= {key: column(*(ca.SX.sym(s.name) for s in group)) for key, group in groups.items()}
-    return [
-        f"{value} ≤ 0"
-        if ca.n_nodes(value) < 8
-        else f"a limit on {', '.join(map(str, ca.symvar(value)))}"
-        for value in problem("constraints", **inputs).nonzeros()
-    ]
 
 
 def _number(value: float, digits: int = 4) -> str:

@@ -6,41 +6,52 @@ by `H = Uuu + γ BᵀPB` and the commands' sizes. The step then minimises `½ δ
 hard limits. The network is faded out at the resting point, which therefore stays exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.design import Design
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
 from vglgen.loop.system import System
+from vglgen.policy.barrier import Barrier
+from vglgen.policy.fading import network_share
 from vglgen.policy.features import Features
+from vglgen.policy.form import CriticForm, Form
 from vglgen.policy.network import Network
 from vglgen.problem import Disc
 
 _GREEDY = "The greedy step within the limits"
 _SWEEPS, _NEWTON_STEPS = 3, 3
-_FADE_RADIUS = 0.1  # of the states' spread
-_LEAST_FADE = 0.05  # where the resting point is only approximate
 _REACH = 2.0  # of a network output of 1, in the commands' spreads
 
 
 @dataclass(frozen=True)
 class CurvedPolicy:
-    """Without `hidden` layers there is no network; without a `prior`, nothing else.
-
-    A `local` prior holds only near its resting point, and the network replaces it elsewhere.
-    """
-
     system: System
-    scales: Scales
-    prior: Prior | None
-    hidden: tuple[int, ...] = ()
-    local: bool = False
+    design: Design
+    critic: CriticForm
+
+    @property
+    def scales(self) -> Scales:
+        return self.design.scales
+
+    @property
+    def prior(self) -> Prior | None:
+        return None if self.critic.form is Form.NETWORK else self.design.prior
+
+    def with_critic(self, **changes: Any) -> "CurvedPolicy":
+        return replace(self, critic=replace(self.critic, **changes))
+
+    @cached_property
+    def barrier(self) -> Barrier:
+        return Barrier(self.system, self.scales, self.critic.barrier)
 
     @cached_property
     def features(self) -> Features:
@@ -48,18 +59,14 @@ class CurvedPolicy:
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.features.size, self.hidden, self.system.nu)
-
-    def __str__(self) -> str:
-        network = f"a network of {','.join(map(str, self.hidden))} units"
-        if self.prior is None:
-            return f"a critic that is {network}"
-        if self.local:
-            return f"a Riccati critic near rest, and {network} elsewhere"
-        return f"a Riccati critic plus {network}" if self.hidden else "a Riccati critic alone"
+        return Network(self.features.size, self.critic.hidden, self.system.nu)
 
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        return self.limited(trace, seen, self.aim(trace, seen, p))
+        curvature = (
+            self.prior.curvature if self.prior else np.diag(self.scales.command_spread**-2.0)
+        )
+        aim = self.barrier.turned(seen, p, self.aim(trace, seen, p), curvature)
+        return self.barrier.kept(trace, seen, p, self.limited(trace, seen, aim))
 
     def aim(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
         """The greedy command if there were no limits."""
@@ -71,28 +78,15 @@ class CurvedPolicy:
             aim = trace.label("riccati", prior.aim(error, p), "The critic's quadratic part")
         else:
             aim = column(scales.command_middle)
-        if not self.hidden:
+        if self.critic.form is Form.RICCATI:
             return aim
-        output = self.network(trace, self.features(trace, seen, p)) * (
-            _REACH * scales.command_spread
-        )
+        output = self.network(trace, self.features(trace, seen, p))
+        output *= _REACH * scales.command_spread
+        local = self.critic.form is Form.LOCAL
         if prior and prior.attracts:
-            problem = self.system.problem
-            n = self.system.ns - problem.timed
-            saturating = abs(prior.rests[0].gain / scales.command_spread[:, None]).max(axis=0)
-            scaled = error * np.maximum(saturating, 1 / (_FADE_RADIUS * scales.spread))
-            stage = "The network fades out towards the resting point"
-            distance = trace.label(
-                "distance", ca.sumsqr(trace.label("scaled", scaled, stage)[:n]), stage
-            )
-            exact = prior.exact and not problem.timed and not self.system.nw
-            nearness = (1 if exact else 1 - _LEAST_FADE) / (
-                1 + (distance**2 if self.local else distance)
-            )
-            if self.local:
-                output += scales.command_middle - aim
-            output *= trace.label("fade", 1 - nearness, stage)
-        stage = "The critic's learned part" + ", which takes over away from rest" * self.local
+            output += scales.command_middle - aim if local else 0
+            output *= network_share(trace, error, scales, prior, self.critic)
+        stage = "The critic's learned part" + ", which takes over away from rest" * local
         return trace.label("aim", aim + output, stage)
 
     def limited(self, trace: Trace, seen: ca.SX, aim: ca.SX) -> ca.SX:

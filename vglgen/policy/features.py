@@ -27,7 +27,7 @@ class Features:
             middles, spreads = middle_and_spread(errors)
             spreads = np.where(spreads > 0, spreads, scales.spread)
         rows = []
-        for i in range(system.ns):
+        for i in problem.relevant + list(range(system.nx, system.ns)):
             period = problem.states[i].period if i < system.nx else None
             if period:
                 rows += [turn(relative[i] * (2 * math.pi / period)) for turn in (ca.sin, ca.cos)]

@@ -76,7 +76,9 @@ def _sound(signal: Signal) -> bool:
     return ordered and min(sizes) >= 0 and all(map(fits_float, (*sizes, signal.initial or 0)))
 
 
-def check_design(system: System, scales: Scales, points: np.ndarray, rests: list[Rest]) -> None:
+def check_design(
+    system: System, scales: Scales, points: np.ndarray, rests: list[Rest], offsets: np.ndarray
+) -> None:
     ns, nu, problem, samples = system.ns, system.nu, system.problem, scales.states.shape[-1]
     sizes = (scales.spread, scales.command_spread, scales.constraints, scales.boundaries)
     shapes = [
@@ -91,6 +93,7 @@ def check_design(system: System, scales: Scales, points: np.ndarray, rests: list
         (scales.contexts, (system.nc, samples)),
         (points, (len(rests), system.np) if rests else (0,)),
     ]
+    shapes += [(offsets, (len(offsets), ns)), (rests[0].value, (ns, ns))] if rests else []
     for rest in rests:
         shapes += [(rest.state, (ns,)), (rest.command, (nu,)), (rest.slope, (nu,))]
         shapes += [(rest.gain, (nu, ns)), (rest.curvature, (nu, nu))]

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from vglgen.analysis.prior import Prior, scales_and_prior
-from vglgen.analysis.scales import Scales
+from vglgen.analysis.design import Design
 from vglgen.audit.verdict import Verdict
 from vglgen.compiler.graph import Formula
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.policy import evaluated
 from vglgen.loop.system import System
+from vglgen.policy.form import CriticForm
 from vglgen.problem import Problem
 
 Setting = str | int | float | bool | tuple[int, ...] | None
@@ -33,19 +33,6 @@ class Record:
         return self.done is None
 
 
-@dataclass(frozen=True)
-class Design:
-    """What was worked out before learning. The weights mean nothing under any other."""
-
-    scales: Scales
-    prior: Prior | None
-    form: str = ""  # of `auto`'s critic
-
-    @classmethod
-    def of(cls, system: System) -> "Design":
-        return cls(*scales_and_prior(system))
-
-
 @dataclass(frozen=True, eq=False)
 class TrainedController:
     problem: Problem
@@ -54,6 +41,8 @@ class TrainedController:
     region: tuple[tuple[float, float], ...]  # what training covered, per state and parameter
     record: Record
     saved_design: Design | None = None  # format 1 held none
+    form: CriticForm | None = None  # of `auto`'s critic
+    faces: tuple[tuple[float, ...], ...] = ()  # `a · (x, p, 1) > 0` where a start is unsavable
     verdict: Verdict | None = None  # None if it was never audited
 
     @cached_property
@@ -62,7 +51,7 @@ class TrainedController:
 
     @cached_property
     def design(self) -> Design:
-        return self.saved_design or Design.of(self.system)
+        return self.saved_design or Design.of(self.system, robust=False)
 
     @cached_property
     def loop(self) -> ClosedLoop:

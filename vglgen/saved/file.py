@@ -1,5 +1,6 @@
 """The `.vgl` file: a zip archive of JSON and weights, which runs no code when it is read."""
 
+import hashlib
 import io
 import json
 import math
@@ -12,19 +13,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from vglgen.analysis.design import Design
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.resting import Rest
 from vglgen.analysis.scales import Scales
 from vglgen.audit.verdict import Verdict
 from vglgen.compiler.graph import Formula
-from vglgen.compiler.validation import validated
+from vglgen.compiler.validation import fits_float, validated
 from vglgen.errors import InputError
 from vglgen.io.outputs import ends_in_checksum, sealed_archive
 from vglgen.loop.system import System
+from vglgen.policy.form import CriticForm
 from vglgen.problem import Problem
 from vglgen.saved.consistency import check_design, restored
-from vglgen.saved.controller import Design, Record, TrainedController
-from vglgen.saved.migration import from_format_1
+from vglgen.saved.controller import Record, TrainedController
+from vglgen.saved.migration import from_format_1, with_rate_anti_windup
 
 FORMAT = 2
 _LARGEST_MEMBER, _MOST_LISTS = 64 * 2**20, 4_000_000
@@ -41,7 +44,8 @@ class _Design:
     scales: Scales
     points: np.ndarray  # the parameters at which the prior has its resting points
     rests: list[Rest]
-    form: str
+    offsets: np.ndarray
+    price: float
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ class _Document:
     policy: Formula
     region: tuple[tuple[float, float], ...]
     design: _Design | None
-    verdict: Verdict | None
+    form: CriticForm | None
+    faces: tuple[tuple[float, ...], ...]
+    verdict: tuple[Verdict, str] | None  # with a hash of what was audited
 
 
 def to_json(value: object) -> str:
@@ -78,9 +84,18 @@ def _array(kind: type, value: dict[str, Any]) -> np.ndarray:
 def serialised(controller: TrainedController) -> bytes:
     c, design = controller, None
     if kept := c.saved_design:
-        points, rests = (kept.prior.points, kept.prior.rests) if kept.prior else (np.zeros(0), [])
-        design = _Design(kept.scales, points, rests, kept.form)
-    document = _Document(FORMAT, c.record, c.problem, c.policy, c.region, design, c.verdict)
+        prior, none = kept.prior, np.zeros(0)
+        parts = (
+            (prior.points, prior.rests, prior.offsets, prior.price)
+            if prior
+            else (none, [], none, 0.0)
+        )
+        design = _Design(kept.scales, *parts)
+    # A verdict is about these very numbers.
+    verdict = (c.verdict, _subject(c.problem, c.policy, c.weights)) if c.verdict else None
+    document = _Document(
+        FORMAT, c.record, c.problem, c.policy, c.region, design, c.form, c.faces, verdict
+    )
     members = {
         _DOCUMENT: to_json(document).encode(),
         _WEIGHTS: c.weights.astype("<f8").tobytes(),
@@ -117,7 +132,10 @@ def load(path: str | Path) -> TrainedController:
             raise ValueError(f"it holds more than {_MOST_LISTS:,} lists")
         text = text if format == FORMAT else from_format_1(text)
         document = msgspec.json.decode(text, type=_Document, strict=False, dec_hook=_array)
-        return _checked(document, weights)
+        controller = _checked(document, weights)
+        if format == 1:
+            return replace(controller, problem=with_rate_anti_windup(controller.problem))
+        return controller
     except (
         *(zipfile.BadZipFile, zlib.error, msgspec.DecodeError, EOFError, OSError),
         *(
@@ -158,16 +176,34 @@ def _checked(document: _Document, weights: np.ndarray) -> TrainedController:
         raise ValueError("the region does not fit the model")
     if not (abs(weights) <= np.finfo(np.float32).max).all():
         raise ValueError("a weight is not finite")
+    if any(
+        len(face) != len(region) + 1 or not all(map(fits_float, face)) for face in document.faces
+    ):
+        raise ValueError("the faces do not fit the model")
     design = _restored_design(document.design, system) if document.design else None
+    verdict, subject = document.verdict or (None, "")
+    verdict = verdict if subject == _subject(problem, policy, weights) else None
     return TrainedController(
-        problem, policy, weights, region, document.record, design, document.verdict
+        problem,
+        policy,
+        weights,
+        region,
+        document.record,
+        design,
+        document.form,
+        document.faces,
+        verdict,
     )
 
 
 def _restored_design(saved: _Design, system: System) -> Design:
-    check_design(system, saved.scales, saved.points, saved.rests)
-    prior = Prior(system, saved.scales, saved.points, saved.rests) if saved.rests else None
-    return Design(saved.scales, prior, saved.form)
+    scales, points, rests, offsets, price = vars(saved).values()
+    check_design(system, scales, points, rests, offsets)
+    return Design(scales, Prior(system, scales, points, rests, offsets, price) if rests else None)
+
+
+def _subject(problem: Problem, policy: Formula, weights: np.ndarray) -> str:
+    return hashlib.sha256(to_json((problem, policy, weights)).encode()).hexdigest()
 
 
 def declared(problem: Problem) -> str:

@@ -1,26 +1,46 @@
 """The default method, which needs no tuning."""
 
-from vglgen.learn.auto import verdict
+import math
+
+import numpy as np
+
 from vglgen.learn.auto.forms import starting_learner
-from vglgen.learn.auto.selection import SIZES, Search, first_phase
+from vglgen.learn.auto.repair import repaired
+from vglgen.learn.auto.schedule import Schedule, first_phase
+from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.session import Session
+from vglgen.policy.form import Form
 
 
 def learn(session: Session) -> None:
     settings = session.settings
     if settings.iterations:
-        learner = starting_learner(session, settings.hidden or SIZES[1])
-        learner.train("value gradient", first_phase(learner.policy, settings.iterations))
+        learner = starting_learner(session, settings.hidden or TUNING.sizes[1])
+        phase = first_phase(learner.policy)._replace(iterations=settings.iterations)
+        learner.train("value gradient", phase)
         session.best = learner.best
-        session.recipe.append(str(learner.policy))
+        session.recipe.append(str(learner.policy.critic))
         return
-    search = Search(session)
-    search.run()
-    policy, best = search.choice()
-    session.best = best
-    session.recipe += [str(policy), *search.notes]
-    if best.merit[0] == 0:  # otherwise training has diverged, which is reported for every method
-        verdict.check_stable(session, best)
-        verdict.check_beats_lqr(session, best)
-        if search.met_cliffs:
-            verdict.check_basins(session, policy, best)
+    schedule = Schedule(session)
+    schedule.run()
+    learner, first = schedule.choice()
+    session.best = best = (
+        first
+        if first.audit.verdict.passed and not first.audit.verdict.unsavable
+        else repaired(schedule, learner, first)
+    )
+    form, prior = best.scorer.form, best.scorer.design.prior
+    assert form
+    session.recipe += [str(form), *["basins chosen by a global stage"] * schedule.met_cliffs]
+    if prior and prior.price and form.form is not Form.NETWORK:
+        session.recipe.append(f"its margins add {prior.price:.1%} to the cost of small motions")
+    if best is not first and best.audit.verdict.passed:
+        episodes = session.system.scoring_episodes(np.random.default_rng(0))
+        episodes = episodes[session.curriculum.savable(episodes)]
+        before, after = (
+            each.scorer.simulate(episodes, each.weights).cost for each in (first, best)
+        )
+        if math.isfinite(before) and after > before:
+            session.recipe.append(
+                f"passing the audit added {(after - before) / abs(before):.2%} to the cost"
+            )

@@ -20,16 +20,14 @@ def value_gradient(policy: CurvedPolicy) -> Scan:
     softness  the share of a smooth saturation, since a hard one passes no gradient
     damping   a factor on the costate at each step, which tames chaotic episodes
     limit     the largest costate, so that no episode can swamp its batch
-    slack     how far past a soft constraint an episode is given up, in typical distances
+    slack     how far past a constraint an episode is given up, in typical distances
     """
     system, spread, scan = policy.system, policy.scales.spread, Scan()
     softness, damping, limit = (scan.shared(name) for name in ("softness", "damping", "limit"))
 
     def softened(trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
         wanted = policy(trace, seen, p)
-        previous = system.split(seen).get("previous")
-        hard = system.actuators.limit(wanted, previous)
-        low, high = system.actuators.box(previous)
+        hard, (low, high) = system.limit(wanted, seen), system.box(seen)
         for i in np.flatnonzero(np.isfinite(np.subtract(*system.actuators.extent))).tolist():
             if np.isfinite(system.actuators.high[i] - system.actuators.low[i]):
                 middle, half = (low[i] + high[i]) / 2, (high[i] - low[i]) / 2

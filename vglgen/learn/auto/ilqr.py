@@ -16,7 +16,7 @@ from vglgen.compiler.trace import Trace
 from vglgen.learn.session import Session
 from vglgen.loop.actuators import clip
 from vglgen.loop.rollout import Rollout, run
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import TRAINING_LOOKS, Episodes, System
 
 _MOST_OPERATIONS = 12_000  # per step; beyond, compiling would take longer than training
 
@@ -95,7 +95,7 @@ def _backwards(system: System, scales: Scales) -> Scan:
     both, context = scan.stream("path", ns + nu), scan.row("context", system.nc)
     length, damping = scan.row("length"), scan.row("damping")
     s, u, noise = both[:ns], both[ns:], ca.SX.zeros(system.nw)
-    moved = system.step(s, u, context, noise)
+    moved = system.step(s, u, context, noise, looks=TRAINING_LOOKS)
 
     # The forward loop only finds where each path ends.
     clock, end, going = scan.carry(0), scan.carry(ca.SX.zeros(ns)), scan.carry(1)

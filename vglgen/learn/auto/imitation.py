@@ -12,43 +12,41 @@ import numpy as np
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.scan import Scan
 from vglgen.learn.auto.ilqr import Plans
-from vglgen.learn.auto.learner import Learner, Phase, gain
+from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.openings import OpeningSearch
 from vglgen.learn.auto.soap import Soap
+from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.descent import finite_sum
 from vglgen.learn.session import Session
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
-_MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 3, 3e-3
-_REMEMBERED = 4  # rounds
-_PER_PLAN, _UPDATES = 48, 5000
-_VISITED = 0.3
-_SETTLE = Phase(256, 0.001, lasting=4.0)
 _BATCH = (32, 32)  # steps and rows
 _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and memory
 
 
-def imitate(learner: Learner) -> None:
+def imitate(learner: Learner, rounds: int) -> None:
     """Leave the learner with the best weights of any round."""
     session, system = learner.session, learner.session.system
-    search, imitator = OpeningSearch(session, learner.policy), CommandFit(session, learner.policy)
+    search, imitator = OpeningSearch(learner), CommandFit(session, learner.policy)
     count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
     session.penalty = learner.penalty
     weights, lessons, best, idle = learner.best.weights, [], None, 0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         episodes = _visited(session, search, session.planning_sample(count), weights)
         plans = search.best_plans(episodes, weights)
         if not np.isfinite(plans.costs).any():
             break
         lessons.append(_lessons(session, episodes, plans))
-        learner.best = learner.scorer(imitator.fit(weights, np.vstack(lessons[-_REMEMBERED:])))
+        learner.best = learner.scorer(
+            imitator.fit(weights, np.vstack(lessons[-TUNING.remembered :]))
+        )
         # A fit's small errors compound along an episode, which a little descent puts right.
-        learner.train("global stage", _SETTLE)
-        idle = 0 if best is None or gain(best, learner.best) > _PROGRESS else idle + 1
+        learner.train("global stage", TUNING.after_fit)
+        idle = 0 if best is None or gain(best, learner.best) > TUNING.progress else idle + 1
         best = min(best or learner.best, learner.best, key=lambda candidate: candidate.merit)
         weights = learner.best.weights
-        if idle == _PATIENCE:
+        if idle == TUNING.patience:
             break
     # Even if it is no better than before, since the gradient now starts in other basins.
     learner.best = best or learner.best
@@ -59,7 +57,7 @@ def _visited(
 ) -> Episodes:
     """Move some starts along the policy's own path, so that it learns to mend its mistakes."""
     own, count = search.follow(episodes, weights), len(episodes)
-    moved = session.rng.random(count) < (0 if session.system.problem.ends else _VISITED)
+    moved = session.rng.random(count) < (0 if session.system.problem.ends else TUNING.visited)
     times = (moved * own.steps / 4 * session.rng.random(count) ** 2).astype(int)
     starts = own.path[times, : session.system.ns, np.arange(count)].T
     return replace(episodes, start=starts.astype(float))
@@ -68,7 +66,7 @@ def _visited(
 def _lessons(session: Session, episodes: Episodes, plans: Plans) -> np.ndarray:
     """Rows of (state, parameters, command), drawn mostly from early on, where choices matter."""
     system, horizon = session.system, session.system.problem.horizon
-    columns = np.repeat(np.flatnonzero(np.isfinite(plans.costs)), _PER_PLAN)
+    columns = np.repeat(np.flatnonzero(np.isfinite(plans.costs)), TUNING.lessons_per_plan)
     # Near the horizon a plan lets go, which a stationary controller must not learn.
     whole = system.problem.ends or plans.steps < horizon
     usable, skew = np.where(whole, plans.steps, 0.4 * horizon), np.where(whole, 1.0, 2.3)
@@ -104,8 +102,8 @@ class CommandFit:
             rng.permutation(len(lessons)), (len(lessons) // (steps * rows) + 1, *_BATCH)
         )
         batches = np.ascontiguousarray(lessons[order].transpose(0, 1, 3, 2), np.float32)
-        optimiser = Soap(self.policy.network.layers, 0.02)
-        for i, batch in enumerate(rng.integers(len(batches), size=_UPDATES)):
+        optimiser = Soap(self.policy.network.layers, TUNING.fitting.rate)
+        for i, batch in enumerate(rng.integers(len(batches), size=TUNING.fitting.iterations)):
             gradients = self._kernel(rows, steps, weights, lesson=batches[batch])["gradients"]
-            weights = weights + optimiser.step(finite_sum(gradients), i / _UPDATES)
+            weights = weights + optimiser.step(finite_sum(gradients), i / TUNING.fitting.iterations)
         return weights

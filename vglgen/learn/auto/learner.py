@@ -1,9 +1,8 @@
 """One form of the critic, with its weights, on its way down the value gradient."""
 
-import copy
 import math
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,30 +10,14 @@ from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
 from vglgen.learn.auto.gradient import value_gradient
 from vglgen.learn.auto.soap import Soap
+from vglgen.learn.auto.tuning import TUNING, Phase
 from vglgen.learn.descent import descend
-from vglgen.learn.optimisers import optimiser_named
+from vglgen.learn.optimisers import needs_same_episodes, optimiser_named
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.session import Candidate, Scorer, Session
 from vglgen.loop.rollout import run
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
-
-BATCH = 64
-# On a costate, in upper quartiles of the episodes' largest. The rare episode that breaks a soft
-# constraint has to count for more than the rare chaotic one.
-_LIMIT, _CONSTRAINED_LIMIT = 5.0, 30.0
-_SLACK = 0.6
-_RETREAT = 0.2  # a rise in the cost that sends a stage back to its best weights, at half the rate
-
-
-class Phase(NamedTuple):
-    """A run of updates. Softness and a `fading` short sight are gone by its second half."""
-
-    iterations: int
-    rate: float
-    fading: float = 0.0  # costates decay by e^-fading over the horizon, at first
-    lasting: float = 0.0  # and by e^-lasting throughout
-    soft: bool = False
 
 
 def gain(before: Candidate, after: Candidate) -> float:
@@ -45,23 +28,40 @@ def gain(before: Candidate, after: Candidate) -> float:
     return (cost - now) / (max(abs(cost), abs(now)) or 1.0)
 
 
+class Scheduled:
+    """SOAP or a named rule, at a phase's rate, which may be lowered on the way."""
+
+    def __init__(self, name: str | None, layers: Sequence[Dense], rate: float) -> None:
+        self.rule = optimiser_named(name, layers) if name else Soap(layers, TUNING.converging.rate)
+        self.rate, self.same_episodes = rate, needs_same_episodes(self.rule)
+
+    def step(self, gradient: np.ndarray, progress: float) -> np.ndarray:
+        # A rule that compares one gradient with the next has to get the step that it asked for.
+        share = 1.0 if self.same_episodes else self.rate / TUNING.converging.rate
+        return share * self.rule.step(gradient, progress)
+
+
 class Learner:
     def __init__(self, session: Session, policy: CurvedPolicy, weights: np.ndarray | None = None):
         self.session, self.policy = session, policy
-        self.penalty = Penalty(session.scales, session.system.problem.horizon)
-        self.scorer = Scorer(session, policy)
+        self.penalty = Penalty(policy.scales, session.system.problem.horizon, policy.barrier.rows)
+        self.scorer = Scorer(session, policy, policy.design, policy.critic)
         self._kernel = Kernel(value_gradient(policy), threads=session.settings.threads)
         fresh = policy.network.initial_weights(session.rng)
-        self.best = self.scorer(fresh if weights is None else weights)
+        self.best = session.offer(self.scorer(fresh if weights is None else weights))
         self.relapse = (
-            0.0  # the share by which the last stage's cost ended, or fled, above its best
+            0.0  # the share by which the last phase's cost ended, or fled, above its best
         )
 
-    def train(self, name: str, stage: Phase) -> float:
+    def train(self, name: str, phase: Phase) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
         session, settings, layers = self.session, self.session.settings, self.policy.network.layers
         horizon, limit = max(session.system.problem.horizon, 50), 0.0
-        most = _CONSTRAINED_LIMIT if len(session.scales.constraints) else _LIMIT
+        most = (
+            TUNING.constrained_costate_limit
+            if len(session.scales.constraints)
+            else TUNING.costate_limit
+        )
 
         def sweep(episodes: Episodes, weights: np.ndarray, done: float) -> dict[str, np.ndarray]:
             nonlocal limit
@@ -70,10 +70,10 @@ class Learner:
                 self._kernel,
                 episodes,
                 weights,
-                softness=early * stage.soft,
-                damping=math.exp(-(early * stage.fading + stage.lasting) / horizon),
+                softness=early * phase.soft,
+                damping=math.exp(-(early * phase.fading + phase.lasting) / horizon),
                 limit=limit or math.inf,
-                slack=_SLACK,
+                slack=TUNING.slack,
             )
             peaks = np.sort(outputs["peak"][outputs["peak"] > 0])
             if len(peaks) and (typical := most * float(peaks[len(peaks) * 3 // 4])) < math.inf:
@@ -81,29 +81,33 @@ class Learner:
             return outputs
 
         def retreat(latest: Candidate, best: Candidate) -> bool:
-            if stage.fading or gain(latest, best) < _RETREAT:
+            if phase.fading or gain(latest, best) < TUNING.retreat:
                 return False
-            soap.rate, self.relapse = soap.rate / 2, _RETREAT
+            optimiser.rate, self.relapse = optimiser.rate / 2, TUNING.retreat
             return True
 
         session.penalty, before, self.relapse = self.penalty, self.best, 0.0
-        soap, batch = Soap(layers, stage.rate), settings.batch or BATCH
-        optimiser = optimiser_named(settings.optimiser, layers) if settings.optimiser else soap
-        given = before.weights, optimiser, stage.iterations, batch, retreat
-        self.best = descend(session, name, sweep, self.scorer, *given)
-        self.relapse = max(self.relapse, gain(self.scorer.latest, self.best))
+        batch = settings.batch or TUNING.batch
+        optimiser = Scheduled(settings.optimiser, layers, phase.rate)
+        given = before.weights, optimiser, phase.iterations, batch, retreat
+        self.best, last = descend(session, name, sweep, self.scorer, *given)
+        self.relapse = max(self.relapse, gain(last, self.best))
         return gain(before, self.best)
 
-    def widened(self, hidden: tuple[int, ...]) -> "Learner":
-        """The same controller in a wider network, whose new units are not yet listened to."""
-        policy = replace(self.policy, hidden=hidden)
+    def reformed(self, **changes: Any) -> "Learner":
+        """The same weights in another critic. In a wider one, new units are not yet listened to."""
+        policy = self.policy.with_critic(**changes)
+        if policy.critic == self.policy.critic:
+            return self
         weights, known = policy.network.initial_weights(self.session.rng), self.best.weights
         for old, new in zip(self.policy.network.layers, policy.network.layers, strict=True):
             _matrix(new, weights)[: old.outputs] = 0
             _matrix(new, weights)[: old.outputs, : old.inputs] = _matrix(old, known)
             weights[new.bias_offset :][: old.outputs] = known[old.bias_offset : old.end]
         wider = Learner(self.session, policy, weights)
-        wider.penalty = copy.deepcopy(self.penalty)
+        wider.penalty.weights, wider.penalty.most = self.penalty.weights, self.penalty.most
+        if policy.barrier.rows == self.policy.barrier.rows:
+            wider.penalty.margins = self.penalty.margins
         return wider
 
 

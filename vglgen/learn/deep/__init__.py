@@ -23,10 +23,10 @@ def learn(session: Session) -> None:
         f"actor with {plan.hidden} hidden units, {plan.iterations} rounds of {plan.batch} "
         f"episodes, discounted by {plan.discount:.4g} while learning"
     )
-    scorer(exported)
+    session.offer(scorer(exported))
     interval = max(plan.iterations // _SCORINGS, 1)
     for i in range(plan.iterations):
         learner.iterate(i / plan.iterations)
         if (i + 1) % interval == 0 or i + 1 == plan.iterations:
-            scorer(exported)
+            session.offer(scorer(exported))
         session.report(plan.method, (i + 1) / plan.iterations)

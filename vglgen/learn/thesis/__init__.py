@@ -62,8 +62,8 @@ def learn(session: Session) -> None:
     fresh = np.concatenate([network.initial_weights(session.rng) for network in rule.networks])
     weights = starting_weights(session, scorer.policy, fresh)
     iterations = settings.iterations or (300 if options.online else 3000)
-    descend(session, method, guarded, scorer, weights, optimiser, iterations, batch)
-    scorer.conclude()
+    _, last = descend(session, method, guarded, scorer, weights, optimiser, iterations, batch)
+    scorer.conclude(last)
 
 
 def batch_scan(

@@ -29,8 +29,8 @@ class DivergenceMonitor(Scorer):
         if not abs(weights).max() < LARGEST_WEIGHT:
             raise CheckFailed(f"{self.title} diverged: its weights grew without bound. {_REMEDY}")
 
-    def conclude(self) -> None:
-        session, first, last = self.session, self.first, self.latest
+    def conclude(self, last: Candidate) -> None:
+        session, first = self.session, self.first
         best, settings = session.best, session.settings
         assert first and best
         self.check_size(last.weights)

@@ -19,9 +19,15 @@ class Integrals(Stage):
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
         sums, errors = ports["integral"], self.problem("errors", **ports)
-        if not self.windup:
-            # With fewer free inputs than errors to cancel, a sum may shrink but not grow.
-            starved = self.actuators.free_count(ports["u"], ports.get("previous")) < errors.numel()
-            grows = ca.fabs(sums + errors) > ca.fabs(sums)
-            errors = ca.if_else(ca.logic_and(starved, grows), 0, errors)
-        return {"integral": sums + errors}
+        if self.windup:
+            return {"integral": sums + errors}
+        # A rate limit does not count: it soon lets go, and to hold back for it leaves an offset.
+        return {
+            "integral": sums + held_back(errors, sums, self.actuators.free_count(ports["u"], None))
+        }
+
+
+def held_back(errors: ca.SX, sums: ca.SX, free: ca.SX) -> ca.SX:
+    """With fewer free inputs than errors to cancel, a sum may shrink but not grow."""
+    grows = ca.fabs(sums + errors) > ca.fabs(sums)
+    return ca.if_else(ca.logic_and(free < errors.numel(), grows), 0, errors)

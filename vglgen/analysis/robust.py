@@ -1,0 +1,186 @@
+"""The regulator that keeps the required margins over all parameters and uncertain values.
+
+A loop has a margin if it is stable with that gain, or that phase as a complex gain, on one input.
+The summed squares of each such loop's motion grow without bound at the edge of stability, so they
+make a barrier. Inside it, the gain is moved as little as it can be from the optimal one.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from vglgen.analysis.equilibria import Equilibrium, Linearisation
+from vglgen.analysis.margins import perturbations, stressed_radius
+from vglgen.analysis.prior import Prior
+from vglgen.analysis.scales import Scales
+from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.system import uniform
+from vglgen.problem import ranges
+
+_SPARE = 1.15  # times the required margins
+_POINTS = 24
+_WORK = 2e5  # loops in the barrier, times the cube of their size
+_NEUTRAL = 1 + 5e-6  # the radius of a conserved quantity's pole
+_BARRIERS = (5e-2, 1e-2)
+
+
+def robust_prior(scales: Scales, prior: Prior) -> Prior:
+    """With the gain changed if it has to be, and with the resting points of the uncertain plants."""
+    system, problem = prior.system, prior.system.problem
+    if problem.ends or not (prior.regulated and prior.attracts):
+        return prior
+    rng, count = np.random.default_rng(0), _POINTS if problem.uncertain or system.np else 1
+    chosen = np.r_[0, rng.integers(len(prior.rests), size=count - 1)]
+    contexts = np.transpose([system.nominal_context(prior.points[i]) for i in chosen])
+    hidden = uniform(rng, *ranges(problem.uncertain), count - 1, 1.0)
+    contexts[system.np : system.penalty.start, 1:] = hidden
+    distinct = np.sort(np.unique(contexts, axis=1, return_index=True)[1])
+    chosen, contexts = chosen[distinct], contexts[:, distinct]
+    guesses, original = np.transpose([prior.rests[i].state for i in chosen]), prior
+    for attempt in range(3):  # the resting points move with the gain
+        loop = ClosedLoop.of(system, lambda trace, seen, p, k=prior: k.aim(k.error(seen, p), p))
+        linearisation = Linearisation(loop, scales)
+        points = linearisation.equilibria(guesses, contexts)
+        offsets = np.array([linearisation.closed(point.state) for point in points]) - guesses.T
+        offsets = offsets[[point.found for point in points]]
+        points = [point for point in points if point.found]
+        prior = Prior(system, scales, prior.points, prior.rests, offsets, prior.price)
+        if (
+            not points
+            or attempt == 2
+            or stressed_radius(points, problem.margins, 1.05).max() <= _NEUTRAL
+        ):
+            break
+        if (change := _Barrier(points, scales, prior).solve()) is None:
+            return Prior(system, scales, original.points, original.rests)
+        (direct, mixed), price = np.split(change[0], [system.ns], axis=1), change[1]
+        rests = [replace(r, gain=r.gain - direct + mixed @ r.gain) for r in prior.rests]
+        prior = Prior(system, scales, prior.points, rests, None, prior.price + price)
+    return prior
+
+
+class _Barrier:
+    """The change adds to the command a multiple of what the policy sees, and of the old command."""
+
+    def __init__(self, points: list[Equilibrium], scales: Scales, prior: Prior) -> None:
+        problem, rest, self.nu = prior.system.problem, prior.rests[0], prior.system.nu
+        closed, b, c, steer, seen = (
+            np.array(v) for v in zip(*(p.linear for p in points), strict=True)
+        )
+        reads = np.concatenate([seen, c], axis=1)
+        # Each point as it is, then with each perturbation on each input.
+        factors = np.ones((1, self.nu), complex)
+        for k in perturbations(problem.margins, _SPARE):
+            factors = np.vstack([factors, 1 + (k - 1) * np.eye(self.nu)])
+        extra = b[:, None] * (factors - 1)[None, :, None]
+        size, each = closed.shape[1], len(factors)
+        self.closed = (closed[:, None] + extra @ c[:, None]).reshape(-1, size, size)
+        self.steer = (steer[:, None] + extra).reshape(-1, size, self.nu)
+        self.reads = reads.repeat(each, axis=0)
+        # The plant starts off its resting point, and the memory does not.
+        self.starts = np.diag((np.arange(size) < len(problem.relevant)) + 1e-4)
+        self.curvature = prior.curvature / np.trace(seen[0].T @ rest.value @ seen[0] @ self.starts)
+        # In these units the price is near to the change's square.
+        covariance = (
+            reads[0]
+            @ _summed(closed[:1] / max(_NEUTRAL, 1.001 * points[0].radius), self.starts)[0]
+            @ reads[0].T
+        )
+        sizes = np.r_[scales.spread, scales.command_spread]
+        self.left = np.linalg.inv(np.linalg.cholesky(self.curvature)).T
+        ridge = 1e-4 * np.diag(np.diag(covariance) + 1e-6 * sizes**2)
+        self.right = np.linalg.inv(np.linalg.cholesky(covariance + ridge))
+
+    def solve(self) -> tuple[np.ndarray, float] | None:
+        """The change and its price. Stability is first asked for within a wider circle."""
+        theta = np.zeros((self.nu, self.reads.shape[1]))
+        barriers, stalled, best = list(_BARRIERS), 0, math.inf
+        watched, most = np.zeros(1, int), max(int(_WORK / len(self.starts) ** 3), 8)
+        for _ in range(60):
+            radii = abs(np.linalg.eigvals(self._loops(theta, slice(None)))).max(axis=1)
+            if radii.max() <= _NEUTRAL and not barriers:
+                return self.left @ theta @ self.right, self._objective(
+                    theta, np.array([0]), _NEUTRAL, 0
+                )[0]
+            top, ranked = radii.max(), np.argsort(-radii)
+            watched = np.union1d(watched, ranked[: most if len(watched) == 1 else 4])
+            if top <= _NEUTRAL:
+                circle, weight = _NEUTRAL, barriers.pop(0)
+            else:
+                stalled, best = (0 if top - 1 < 0.9 * best else stalled + 1), min(best, top - 1)
+                circle, weight = top + 0.1 * (top - 1), 0.1 * 3**stalled
+                if stalled > 8:
+                    break
+            found = _minimised(
+                partial(self._objective, watched=watched, circle=circle, weight=weight), theta
+            )
+            let_go = abs(np.linalg.eigvals(self._loops(found, slice(None)))).max(axis=1) - circle
+            if let_go.max() < 0:
+                theta = found
+            else:  # by loops that were not watched
+                watched = np.union1d(watched, np.argsort(-let_go)[:4])
+                barriers[:0] = [weight] * bool(top <= _NEUTRAL)
+                stalled -= 1
+        return None
+
+    def _loops(self, theta: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
+        return (
+            self.closed[chosen]
+            + self.steer[chosen] @ (self.left @ theta @ self.right) @ self.reads[chosen]
+        )
+
+    def _objective(
+        self, theta: np.ndarray, watched: np.ndarray, circle: float, weight: float
+    ) -> tuple[float, np.ndarray]:
+        """The price on the first loop, plus the barrier on all; and the gradient."""
+        loops, change = self._loops(theta, watched) / circle, self.left @ theta @ self.right
+        if abs(np.linalg.eigvals(loops)).max() >= 1:
+            return math.inf, theta
+        covariances, reads = _summed(loops, self.starts), self.reads[watched]
+        sizes = np.trace(covariances, axis1=1, axis2=2).real
+        moves = change @ reads[0]
+        price = np.trace(self.curvature @ moves @ covariances[0].real @ moves.T)
+        weights = np.eye(len(self.starts)) * (weight / len(watched) / sizes)[:, None, None]
+        weights[0] += moves.T @ self.curvature @ moves
+        values = _summed(loops.conj().mT, weights)
+        slope = (self.steer[watched].conj().mT @ values @ loops @ covariances @ reads.mT).real.sum(
+            axis=0
+        ) / circle
+        slope += self.curvature @ moves @ covariances[0].real @ reads[0].T
+        return float(price + weight * np.log(sizes).mean()), 2 * self.left.T @ slope @ self.right.T
+
+
+def _summed(loops: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """`Σ Mᵗ first Mᴴᵗ` for each stable `M`, by doubling."""
+    total = np.broadcast_to(first, loops.shape)
+    for _ in range(24):
+        total, loops = total + loops @ total @ loops.conj().mT, loops @ loops
+        if abs(loops).max() < 1e-6:
+            break
+    return total
+
+
+def _minimised(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray
+) -> np.ndarray:
+    """BFGS that backs off from an infinite value, which SciPy's line searches do not."""
+    (value, slope), inverse = function(x), np.eye(x.size) / 2
+    for _ in range(40):
+        direction = -(inverse @ slope.ravel()).reshape(x.shape)
+        for stride in 0.4 ** np.arange(25):
+            new_value, new_slope = function(x + stride * direction)
+            if new_value <= value + 1e-4 * stride * np.vdot(slope, direction):
+                break
+        else:
+            break
+        step, turn = stride * direction.ravel(), (new_slope - slope).ravel()
+        if step @ turn > 0:
+            shear = np.eye(x.size) - np.outer(step, turn) / (step @ turn)
+            inverse = shear @ inverse @ shear.T + np.outer(step, step) / (step @ turn)
+        x, gain, value, slope = x + stride * direction, value - new_value, new_value, new_slope
+        if gain < 1e-6:
+            break
+    return x

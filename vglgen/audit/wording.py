@@ -1,0 +1,228 @@
+"""The audit's failures in the model's own names and units, each with its remedy."""
+
+import math
+from collections.abc import Sequence
+
+import casadi as ca
+import numpy as np
+
+from vglgen.analysis.constraints import constraint_texts
+from vglgen.analysis.equilibria import Equilibrium
+from vglgen.analysis.margins import Margins
+from vglgen.audit.optimality import Reference
+from vglgen.audit.planning import replay
+from vglgen.audit.trials import LongRuns, Trials
+from vglgen.audit.verdict import Failure
+from vglgen.limits import LIMITS
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import Episodes, System
+from vglgen.problem import Signal
+
+_SHOWN = 4  # signals
+_HARDER = "Narrow the start ranges, or give the controls more authority."
+_LEVELS = (
+    "A threshold or rounding of a control gives no gradient to learn from. Declare the control's "
+    "levels, as in model.control(..., levels=[0, 1]), and use it as it is."
+)
+
+
+class Wording:
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self.system, self.problem = trials, trials.system, trials.system.problem
+        self._hidden = self.problem.parameters + self.problem.uncertain
+
+    def runaway(self, run: LongRuns, share: str) -> Failure:
+        problem, scales = self.problem, self.trials.scales
+        offsets = np.nan_to_num(
+            abs(run.final[: len(scales.middle), 0] - scales.middle) / scales.spread
+        )
+        state = problem.states[max(problem.relevant or [0], key=lambda i: offsets[i])]
+        text = f"'{state.name}' runs away or turns to NaN {share}{self._when(run.episodes)}."
+        return self._failure("diverges", text, self._finer(run) or self._remedy(_HARDER), run)
+
+    def fall(self, run: LongRuns, share: str) -> Failure:
+        text = f"The plant reaches a stop that costs {share}{self._when(run.episodes)}."
+        return self._failure("falls", text, self._remedy(_HARDER), run)
+
+    def missed_goal(self, run: LongRuns, share: str) -> Failure:
+        text = f"The plant does not reach the stop that pays {share}{self._when(run.episodes)}."
+        remedy = "Add a cost that grows with the distance from the goal, or use --method sac."
+        return self._failure("misses its goal", text, self._remedy(remedy), run)
+
+    def broken(self, run: LongRuns, row: int, share: str) -> Failure:
+        name, unit = constraint_texts(self.problem)[row]
+        steps = int(run.broken_by[row, 0])
+        late = ", after the horizon" * (steps > self.trials.window)
+        text = (
+            f"It breaks {name} {share}, by up to {_amount(run.violations[row, 0], unit)}"
+            f"{late}{self._when(run.episodes)}."
+        )
+        remedy = (
+            "Give the model ends=True if the task is over by then, or lengthen the horizon."
+            if late
+            else _HARDER
+        )
+        return self._failure(
+            "breaks a constraint",
+            text,
+            self._remedy(f"{remedy} If the limit is only a wish, give it penalty=."),
+            run,
+            steps,
+        )
+
+    def cycle(self, run: LongRuns) -> Failure:
+        i = int((run.ripples[1, :, 0] / self.trials.scales.command_spread).argmax())
+        control = self.problem.controls[i]
+        text = f"It never settles: '{control.name}' keeps swinging by {_amount(run.ripples[1, i, 0], control.unit)}{self._when(run.episodes)}."
+        return self._failure("never settles", text, self._remedy(self._detune()), run)
+
+    def misplaced(self, run: LongRuns, best: np.ndarray) -> Failure:
+        problem, final = self.problem, run.final[: self.system.nx, 0]
+        offsets = np.nan_to_num(abs(final - best) / self.trials.scales.spread[: len(best)])
+        rows = [
+            i
+            for i in sorted(problem.relevant, key=lambda i: -offsets[i])[:2]
+            if offsets[i] > 0.1 * offsets.max()
+        ]
+        states = [problem.states[i] for i in rows]
+        text = (
+            f"It ends up at {_values(states, final[rows])}, but the costs are least at "
+            f"{_values(states, best[rows])}{self._when(run.episodes)}."
+        )
+        remedy = "Lengthen the horizon, or give the model ends=True if the task is over by then."
+        if problem.uncertain and not problem.integrals:
+            remedy = (
+                f"An unknown load needs model.integral. Otherwise: {remedy[0].lower()}{remedy[1:]}"
+            )
+        return self._failure("rests in the wrong place", text, self._remedy(remedy), run)
+
+    def unstable(self, point: Equilibrium) -> Failure:
+        problem, episode = self.problem, self._near(point)
+        if point.radius * math.sqrt(problem.discount) < 1:
+            remedy = f"With discount={problem.discount:g}, slow drift costs too little: move it nearer to 1."
+        elif point.radius**problem.horizon < 20:
+            remedy = "The drift is too slow to cost much within an episode: lengthen the horizon."
+        else:
+            remedy = f"Check that the controls reach every unstable motion. {self._detune()}"
+        text = f"The loop is unstable at its resting point, with a pole of size {point.radius:.4f}{self._when(episode)}."
+        return self._described("unstable", text, remedy, episode, 10 * self.trials.window)
+
+    def thin_margins(self, point: Equilibrium, found: Margins) -> Failure:
+        required, episode = self.problem.margins, self._near(point)
+        text = (
+            f"The margins at '{found.control}' are {margins_text(found)}, where "
+            f"{required.phase:g}° and {required.gain:g} dB are required{self._when(episode)}."
+        )
+        remedy = f"{self._detune()} Or ask for less, with model.margins."
+        return self._described("thin margins", text, remedy, episode, self.trials.window)
+
+    def costly(self, found: Reference) -> Failure:
+        idle = "It does little more than nothing. " * found.idles
+        text = f"{idle}It costs {found.own.mean():.6g}, where other commands cost {found.best.mean():.6g} from the same starts."
+        remedy = "Smooth any steps in the costs or dynamics, narrow the start ranges, or try --hidden 64,64 or --method sac."
+        episode = found.episodes[[int((found.own - found.best).argmax())]]
+        return self._described(
+            "far from optimal", text, self._remedy(remedy), episode, self.problem.horizon
+        )
+
+    def noisy(self, run: LongRuns, share: float, allowed: float) -> Failure:
+        broken = np.flatnonzero(run.violations[:, 0] > self.trials.tolerances)
+        what = (
+            f"break {constraint_texts(self.problem)[broken[0]][0]}" if len(broken) else "are lost"
+        )
+        text = f"With noise, {share:.1%} of episodes {what}, where {allowed:.0%} may."
+        return self._failure(
+            "fails under noise",
+            text,
+            f"{_HARDER} If a limit is only a wish, give it penalty=.",
+            run,
+        )
+
+    def coarse(self, episode: Episodes) -> Failure:
+        text = f"With a finer integrator it breaks a constraint or loses the plant{self._when(episode)}."
+        remedy = (
+            f"The model's own step is too coarse: give it substeps={4 * self.problem.substeps}."
+        )
+        return self._described(
+            "integrated too coarsely", text, remedy, episode, self.problem.horizon
+        )
+
+    def hopeless(self, run: LongRuns, share: float) -> Failure:
+        text = (
+            f"No controller can save {share:.0%} of the starts: the controls are too weak for them."
+        )
+        remedy = self._finer(run) or self._remedy(
+            f"{_HARDER} If a limit is only a wish, give it penalty=."
+            if self.problem.deadlines
+            else _HARDER
+        )
+        return self._failure("unsavable", text, remedy, run)
+
+    def _failure(self, kind: str, text: str, remedy: str, run: LongRuns, steps: int = 0) -> Failure:
+        return self._described(kind, text, remedy, run.episodes, steps or int(run.steps[0]))
+
+    def _described(
+        self, kind: str, text: str, remedy: str, episode: Episodes, steps: int
+    ) -> Failure:
+        values = np.r_[episode.start[: self.system.nx, 0], episode.context[:, 0]].tolist()
+        start = {
+            s.name: v for s, v in zip(self.problem.states + self._hidden, values, strict=False)
+        }
+        return Failure(kind, text, remedy, start, min(steps, LIMITS["horizon"]))
+
+    def _when(self, episode: Episodes) -> str:
+        return f", with {_values(self._hidden, episode.context[:, 0])}" * bool(self._hidden)
+
+    def _near(self, point: Equilibrium) -> Episodes:
+        x = (point.state[: self.system.ns] + 0.01 * self.trials.scales.spread)[: self.system.nx]
+        return self.system.started(x[:, None], point.context[:, None])
+
+    def _detune(self) -> str:
+        narrower = ", or narrow the uncertain ranges" * bool(self.problem.uncertain)
+        return f"Put a higher cost on the controls or on their changes, shorten dt or the delay{narrower}."
+
+    def _remedy(self, usual: str) -> str:
+        """Unless the cause is a control that acts only through a jump."""
+        x, u = ca.SX.sym("x", self.system.nx), ca.SX.sym("u", self.system.nu)
+        inputs = {
+            key: ca.SX.sym(key, size) for key, size in self.problem.formulas["dynamics"].inputs
+        }
+        slopes = ca.jacobian(self.problem("dynamics", **inputs | {"x": x, "u": u}), u)
+        return (
+            _LEVELS
+            if any(slopes[:, i].is_zero() for i in self.problem.rows_read("dynamics", "u"))
+            else usual
+        )
+
+    def _finer(self, run: LongRuns) -> str:
+        """The remedy, if it is only the integrator that blows up."""
+        problem = self.problem
+        for factor in (4, 16, 64) if problem.continuous else ():
+            if factor * problem.operations <= 200_000:
+                plant = ReferencePlant(System(problem.refined(factor)))
+                path = replay(
+                    self.trials,
+                    plant,
+                    run.episodes.lasting(min(int(run.steps[0]) + problem.horizon, 5000)),
+                )
+                if run.lost[0] and self.trials.distances(path.states).max() < 30:
+                    return f"The plant turns too stiff for its step: give the model substeps={factor * problem.substeps}."
+        return ""
+
+
+def margins_text(found: Margins) -> str:
+    phase = f"{found.phase:.0f}°" if math.isfinite(found.phase) else "any phase"
+    return (
+        f"{phase} and {f'{found.decibels:.1f} dB' if math.isfinite(found.decibels) else 'any gain'}"
+    )
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:.3g} {unit}".rstrip()
+
+
+def _values(signals: Sequence[Signal], values: np.ndarray) -> str:
+    pairs = zip(signals[:_SHOWN], values, strict=False)
+    return ", ".join(f"{s.name} = {v:z.4g} {s.unit}".rstrip() for s, v in pairs) + ", ..." * (
+        len(signals) > _SHOWN
+    )

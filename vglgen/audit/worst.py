@@ -1,0 +1,44 @@
+"""The worst starts, parameters and uncertain values, by an evolutionary search."""
+
+import numpy as np
+
+from vglgen.audit import limits
+from vglgen.audit.trials import Trials
+
+_GENERATIONS, _KEPT = 6, 4
+
+
+def worst_draws(trials: Trials, draws: np.ndarray) -> np.ndarray:
+    """The worst few for each constraint, for the cost, and for what is left after the horizon.
+
+    It needs no gradient, so kinks, cliffs and flat costs do not stop it.
+    """
+    width, rng = (trials.high - trials.low)[:, None], trials.rng
+    if not width.any():
+        return draws[:, :1]
+    scores, count = _badness(trials, draws), max(trials.count // 2, 32)
+    for generation in range(_GENERATIONS):
+        # A start that is lost outright teaches the search nothing more.
+        ranked = np.argsort(np.where(np.isinf(scores), np.inf, -scores), axis=1)[:, :_KEPT]
+        parents = draws[:, rng.choice(ranked.ravel(), count)]
+        steps = (
+            rng.standard_normal(parents.shape)
+            * width
+            * 0.3 ** rng.uniform(0.5, 1.5 + generation / 2, count)
+        )
+        moved = (parents + steps).clip(trials.low[:, None], trials.high[:, None])
+        children = np.where(width > 0, moved, parents)
+        draws, scores = np.c_[draws, children], np.c_[scores, _badness(trials, children)]
+    return draws[:, np.unique(np.argsort(-scores, axis=1)[:, :_KEPT])]
+
+
+def _badness(trials: Trials, draws: np.ndarray) -> np.ndarray:
+    runs = trials.run(trials.episodes(draws), limits.SEARCH_WINDOWS)
+    ripples = (runs.ripples[1] / trials.scales.command_spread[:, None]).max(axis=0)
+    late = np.where(runs.stopped, -np.inf, [runs.rates[1], ripples])
+    return np.nan_to_num(
+        np.where(runs.lost, np.inf, [runs.costs, *late, *runs.violations]),
+        nan=np.inf,
+        posinf=np.inf,
+        neginf=-1e30,
+    )

@@ -1,0 +1,169 @@
+"""The search for a controller. docs/method.md gives the reasons for its steps.
+
+Forms of the critic race in a small network. The winner grows for as long as that pays. If other
+openings then beat its own, a global stage picks the basins, and the value gradient finishes.
+"""
+
+from vglgen.learn.auto.forms import (
+    forms,
+    regulator_alone,
+    rescale,
+    settles,
+    starting_learner,
+    within_reach,
+)
+from vglgen.learn.auto.imitation import imitate
+from vglgen.learn.auto.learner import Learner, gain
+from vglgen.learn.auto.openings import OpeningSearch, regret
+from vglgen.learn.auto.tuning import TUNING, Phase
+from vglgen.learn.session import Candidate, Session
+from vglgen.policy.curved import CurvedPolicy
+from vglgen.policy.form import Form
+
+
+def first_phase(policy: CurvedPolicy) -> Phase:
+    """A policy that starts from a regulator needs none of the help that a blank one does."""
+    if policy.critic.form is Form.ADDED:
+        return TUNING.from_regulator
+    return TUNING.from_nothing._replace(soft=policy.prior is None)
+
+
+class Schedule:
+    """`finalists` holds the best weights after each phase, with the learner that can go on."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.finalists: list[tuple[Learner, Candidate]] = []
+        self.met_cliffs = False
+        self._work, self._gentleness = 0.0, 1.0
+        self._heavy = session.system.problem.operations > TUNING.heavy
+        only = session.settings.hidden or self._heavy and TUNING.sizes[1]
+        self.sizes = (only,) if only else TUNING.sizes
+
+    def run(self) -> None:
+        session = self.session
+        if session.earlier or self._heavy:
+            entrants = [starting_learner(session, self.sizes[0])]
+            if not session.earlier:
+                self.train(entrants[0], "first stage", first_phase(entrants[0].policy))
+        else:
+            entrants = self._race()
+            if rescale(session, min(entrants, key=self._handicapped).best.outcome):
+                entrants = self._race()
+        learner = min(entrants, key=self._handicapped)
+        self.converge(learner, TUNING.converging)
+        # Where the gradient strays, a cliff is likely, and growing first would be wasted.
+        if not (learner.relapse > TUNING.chaotic and self._has_cliffs(learner)):
+            learner = self._grow(learner)
+            if not self._has_cliffs(learner):
+                return
+        # A prior that holds everywhere would fight every lesson.
+        local = [each for each in entrants if each.policy.critic.form is Form.LOCAL]
+        self._choose_basins(
+            local[0] if local and learner.policy.critic.form is not Form.LOCAL else learner
+        )
+
+    def choice(self) -> tuple[Learner, Candidate]:
+        """The smallest controller that no other beats by a worthwhile margin."""
+        ranked = sorted(self.finalists, key=lambda each: each[1].merit)
+        good = [each for each in ranked if gain(each[1], ranked[0][1]) <= TUNING.worthwhile]
+        return min(good or ranked[:1], key=lambda each: len(each[1].weights))
+
+    def wider(self, learner: Learner) -> list[tuple[int, ...]]:
+        now = learner.policy.critic.hidden
+        return [new for new in self.sizes if len(new) == len(now) and min(new) > max(now)]
+
+    def converge(self, learner: Learner, phase: Phase, repeats: int = 1) -> float:
+        """Phases of doubling length, until one saves little. Returns what they saved in all."""
+        start, name = learner.best, f"{','.join(map(str, learner.policy.critic.hidden))} units"
+        for i in range(repeats):
+            rate = phase.rate / self._gentleness
+            saved = self.train(learner, name, Phase(phase.iterations << i, rate))
+            if learner.relapse > max(saved, TUNING.worthwhile / 2):
+                # The steps were too rough to keep what had been learned.
+                gentler = self.train(learner, name, Phase(phase.iterations, rate / TUNING.gentler))
+                self._gentleness *= TUNING.gentler if gentler > max(saved, TUNING.worthwhile) else 1
+                saved = max(saved, gentler)
+            if (relapse := learner.relapse) > TUNING.chaotic:
+                # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
+                rate = phase.rate / self._gentleness / TUNING.gentler
+                self.train(learner, name, TUNING.calming._replace(rate=rate))
+                learner.relapse = relapse
+            if saved < 2 * TUNING.worthwhile or 2 * self._work > TUNING.all_work:
+                break
+        return gain(start, learner.best)
+
+    def train(self, learner: Learner, name: str, phase: Phase) -> float:
+        """Run a phase, cut short for a model so large that it would take minutes."""
+        session = self.session
+        steps = learner.best.outcome.steps.max() * (session.settings.batch or TUNING.batch)
+        each = float(steps * (session.system.problem.operations + len(learner.best.weights)))
+        afforded = phase.iterations * min(TUNING.phase_work / each, 1)
+        phase = phase._replace(iterations=int(max(afforded, 60)))
+        self._work += each * phase.iterations
+        saved = learner.train(name, phase)
+        self.finalists.append((learner, learner.best))
+        return saved
+
+    def _race(self) -> list[Learner]:
+        session, entrants = self.session, []
+        for policy in forms(session, self.sizes[0]):
+            regulator = (
+                regulator_alone(session, policy) if policy.critic.form is Form.ADDED else None
+            )
+            learner = Learner(
+                session, within_reach(session, policy, regulator) if regulator else policy
+            )
+            if regulator and not session.settings.hidden:
+                self.finalists.append((learner, regulator))
+            saved = self.train(learner, "trying forms", first_phase(policy))
+            entrants.append(learner)
+            if (
+                regulator
+                and saved < TUNING.nearly_linear
+                and settles(session, regulator.outcome.final)
+            ):
+                break
+        return entrants
+
+    def _handicapped(self, learner: Learner) -> tuple[float, float]:
+        prior, (lost, cost) = learner.policy.prior, learner.best.merit
+        exact = bool(prior and prior.exact and prior.attracts)
+        return lost, cost - TUNING.exact_rest * abs(cost) * exact
+
+    def _grow(self, learner: Learner) -> Learner:
+        """Widen, then train ever longer, for as long as that pays."""
+        for hidden in self.wider(learner):
+            learner = learner.reformed(hidden=hidden)
+            if self.converge(learner, TUNING.converging) < TUNING.worthwhile:
+                return learner
+        self.converge(learner, TUNING.finishing, repeats=4)
+        return learner
+
+    def _has_cliffs(self, learner: Learner) -> bool:
+        session, best = self.session, learner.best
+        session.penalty = learner.penalty
+        search, episodes = OpeningSearch(learner), session.planning_sample(TUNING.starts_tried)
+        costs = search.tries(episodes, best.weights)[0]
+        # An opening is chosen for the nominal plant, and so is spared what the policy pays to hedge.
+        hedging = TUNING.hedging * (
+            session.system.hedged or bool(session.prior and session.prior.price)
+        )
+        if regret(costs[0], costs.min(axis=0)) > TUNING.cliff + hedging:
+            return True
+        # A policy that misses its resting point may be so far off that no opening alone helps.
+        if not (session.prior and session.prior.attracts) or settles(session, best.outcome.final):
+            return False
+        return (
+            regret(costs[0], search.best_plans(episodes, best.weights).costs)
+            > 5 * TUNING.cliff + hedging
+        )
+
+    def _choose_basins(self, learner: Learner) -> None:
+        before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)
+        for hidden in self.wider(learner)[-1:]:
+            learner = learner.reformed(hidden=hidden)
+        imitate(learner, TUNING.rounds)
+        self._gentleness = 1.0
+        self.converge(learner, TUNING.after_basins, repeats=3)
+        self.met_cliffs = gain(before, learner.best) > TUNING.worthwhile

@@ -1,0 +1,73 @@
+"""Every number that `auto` goes by. None depends on the model; docs/method.md gives the reasons."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Phase(NamedTuple):
+    """A run of updates. Softness and a `fading` short sight are gone by its second half."""
+
+    iterations: int
+    rate: float
+    fading: float = 0.0  # costates decay by e^-fading over the horizon, at first
+    lasting: float = 0.0  # and by e^-lasting throughout
+    soft: bool = False
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # The gradient
+    batch: int = 64
+    # On a costate, in upper quartiles of the episodes' largest. The rare episode that breaks a
+    # constraint has to count for more than the rare chaotic one.
+    costate_limit: float = 5.0
+    constrained_costate_limit: float = 30.0
+    slack: float = 0.6  # typical margins past a constraint, where an episode is given up
+    retreat: float = 0.2  # a rise in the cost that sends a phase back to its best, at half the rate
+    chaotic: float = 0.02  # a rise that shows the exact gradient to be useless
+
+    # The phases
+    from_regulator: Phase = Phase(800, 0.01)
+    from_nothing: Phase = Phase(800, 0.02, fading=8.0)
+    converging: Phase = Phase(1500, 0.01)
+    finishing: Phase = Phase(3000, 0.01)
+    calming: Phase = Phase(750, 0.01, lasting=4.0)
+    after_fit: Phase = Phase(256, 0.001, lasting=4.0)
+    after_basins: Phase = Phase(1000, 0.002)
+    repairing: Phase = Phase(1200, 0.003)
+    gentler: float = 4.0  # divides the rate of a phase that lost ground
+    phase_work: float = (
+        4e7  # operations of the forward pass in one update, beyond which fewer are made
+    )
+    all_work: float = 8e11
+
+    # The critic
+    sizes: tuple[tuple[int, ...], ...] = ((10, 10), (18, 18), (32, 32))
+    worthwhile: float = 1e-3  # the share of the cost that more units or more time must save
+    nearly_linear: float = 0.03  # if a network saves less over a regulator that settles, it stays
+    exact_rest: float = 0.02  # the head start of a form that keeps the resting point exact
+    heavy: int = 8000  # operations per step, beyond which only one form is compiled
+    barrier: int = 150  # operations for a constraint inside the greedy step, at first
+    costly_barrier: int = 3000  # and once an audit has found it broken
+    catch: float = 0.5  # the level set in which a swing-up is the regulator's alone
+    hand_overs: tuple[float, ...] = (3.0, 30.0)  # wider ones, for a loop that does not settle
+
+    # The global stage
+    cliff: float = 0.01  # the share of the cost that other openings must save
+    hedging: float = 0.1  # and more, where the policy has to allow for what is hidden
+    starts_tried: int = 96
+    openings: int = 32
+    longest_push: float = 0.2  # of the horizon
+    polishing: int = 25  # iterations of iterative LQR
+    rounds: int = 12
+    patience: int = 3  # rounds that may each save less than `progress`
+    progress: float = 3e-3
+    remembered: int = 4  # rounds whose lessons are fitted
+    lessons_per_plan: int = 48
+    fitting: Phase = Phase(5000, 0.02)
+    visited: float = 0.3  # the share of starts that lie on the policy's own paths
+
+    repairs: int = 6  # rounds of audit and training
+
+
+TUNING = Tuning()

@@ -1,0 +1,58 @@
+"""What audits have taught about which episodes to learn from."""
+
+import numpy as np
+
+from vglgen.analysis.faces import beyond
+from vglgen.loop.system import Episodes, System
+
+_HARD, _CONTINUED = 0.25, 0.25  # shares of a batch
+_NUDGE = 0.03  # of each range
+
+
+class Curriculum:
+    """At first it changes nothing.
+
+    faces      cut off the starts that no controller can save
+    hard       starts that were failed
+    continued  states that episodes had reached, so that what follows the horizon is learned too
+    steps      of an episode
+    """
+
+    def __init__(self, system: System) -> None:
+        self.system, self.steps = system, system.problem.horizon
+        self.faces = np.zeros((0, system.nx + system.penalty.start + 1))
+        self.hard: Episodes | None = None
+        self.continued: Episodes | None = None
+
+    @property
+    def extended(self) -> bool:
+        return bool(self.hard or self.continued or len(self.faces))
+
+    def coordinates(self, episodes: Episodes) -> np.ndarray:
+        system = self.system
+        return np.vstack([episodes.start[: system.nx], episodes.context[: system.penalty.start]])
+
+    def savable(self, episodes: Episodes) -> np.ndarray:
+        return ~beyond(self.faces, self.coordinates(episodes))
+
+    def mixed(self, episodes: Episodes, rng: np.random.Generator) -> Episodes:
+        """Random episodes, with some replaced."""
+        if not self.extended:
+            return episodes
+        count, kept = len(episodes), np.flatnonzero(self.savable(episodes))
+        usual = episodes[np.resize(kept, count)] if len(kept) else episodes
+        start, context, draws = usual.start.copy(), usual.context.copy(), rng.random(count)
+        for pool, columns in ((self.hard, draws < _HARD), (self.continued, draws > 1 - _CONTINUED)):
+            if pool:
+                chosen = pool[rng.integers(len(pool), size=columns.sum())]
+                # A little way towards an ordinary start, so that a neighbourhood is learned.
+                way = (
+                    _NUDGE
+                    * rng.exponential(size=len(chosen))
+                    * rng.integers(2, size=len(chosen))
+                    * (pool is self.hard)
+                )
+                start[:, columns] = chosen.start + way * (start[:, columns] - chosen.start)
+                context[:, columns] = chosen.context + way * (context[:, columns] - chosen.context)
+        noise = rng.standard_normal((self.steps, self.system.nw, count), np.float32)
+        return Episodes(start, context, noise)

@@ -1,0 +1,125 @@
+"""State constraints inside the greedy step, where the command moves them at once.
+
+Each is one row `g(s, u) <= 0` on the first state that the command reaches. The command is moved
+onto the rows by the least distance that the critic's curvature measures, within its own limits.
+"""
+
+import casadi as ca
+import numpy as np
+
+from vglgen.analysis.scales import Scales
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column, operation_count
+from vglgen.compiler.trace import Trace
+from vglgen.loop.actuators import clip
+from vglgen.loop.system import System
+from vglgen.problem import ranges
+
+_NEWTON_STEPS = 3
+_MOST_BACK_OFF = 0.25  # of a constraint's typical margin
+_STAGE = "The constraints that the command reaches at once"
+
+
+class Barrier:
+    """`rows` are the constraints that it keeps: those that take at most `operations` each."""
+
+    def __init__(self, system: System, scales: Scales, operations: int) -> None:
+        self.system, self.scales, problem = system, scales, system.problem
+        self.rows: list[int] = []
+        reached = self._reached() if operations else []
+        if not reached or (problem.delay + 1) * problem.operations > 20 * operations:
+            return
+        s, u, context, noise = system.symbols()
+        state = s
+        for _ in range(problem.delay + 1):
+            before, state = state, system.advance(state, u, context, noise, windup=True)[0]
+        mixed = system.constraints(s, u, s, context)
+        later = system.constraints(before, u, state, context)
+        values = column(*(mixed[i] if ca.depends_on(mixed[i], u) else later[i] for i in reached))
+        back_offs = self._back_offs(values, [s, u, context, noise])
+        p = context[: system.np, 0]
+        values = ca.Function("rows", [s, u, context, noise], [values])(s, u, *system.nominal(p))
+        kept = [
+            k
+            for k, i in enumerate(reached)
+            if back_offs[k] <= _MOST_BACK_OFF * scales.constraints[i]
+            and operation_count(values[k])
+            <= operations * (4 if _is_linear(values[k], column(s, u)) else 1)
+        ]
+        self.rows = [reached[k] for k in kept]
+        if kept:
+            values = ((values + back_offs) / scales.constraints[reached])[kept]
+            self._rows = ca.Function("barrier", [s, u, p], [values, ca.jacobian(values, u)])
+            self._steps = 1 if _is_linear(values, u) else _NEWTON_STEPS
+
+    def turned(self, seen: ca.SX, p: ca.SX, aim: ca.SX, curvature: np.ndarray) -> ca.SX:
+        """The best command on the rows if it had no limits. With one control, `kept` does that."""
+        if not self.rows or self.system.nu == 1:
+            return aim
+        at = clip(aim, *self.system.box(seen))
+        values, slopes = self._rows(seen, at, p)
+        for k in range(len(self.rows)):
+            slope = slopes[k, :].T
+            way = np.linalg.inv(curvature) @ slope
+            excess = ca.fmax(values[k] + ca.dot(slope, aim - at), 0)
+            aim = aim - ca.if_else(ca.dot(slope, way) > 0, excess / ca.dot(slope, way), 0) * way
+        return aim
+
+    def kept(self, trace: Trace, seen: ca.SX, p: ca.SX, wanted: ca.SX) -> ca.SX:
+        """The nearest command that keeps each row, or else the one that comes nearest to it."""
+        if not self.rows:
+            return wanted
+        low, high = self.system.box(seen)
+        u, sizes = clip(wanted, low, high), self.scales.command_spread**2
+        for _ in range(self._steps):
+            at, (values, slopes) = u, self._rows(seen, u, p)
+            for k in range(len(self.rows)):
+                slope = slopes[k, :].T
+                for _ in range(slope.nnz()):  # each pass takes one more control to its limit
+                    free = ca.if_else(slope > 0, u > low, u < high)
+                    way = ca.if_else(free, slope * sizes, 0)
+                    excess, reach = values[k] + ca.dot(slope, u - at), ca.dot(slope, way)
+                    stride = ca.if_else(ca.logic_and(excess > 0, reach > 1e-12), excess / reach, 0)
+                    u = clip(u - stride * way, low, high)
+        return trace.label("safe", u, _STAGE)
+
+    def _reached(self) -> list[int]:
+        """The constraints whose rate the command sets. On a later derivative, a row would chatter."""
+        system, problem = self.system, self.system.problem
+        s, u, context, _ = system.symbols()
+        signals = system.signals(s, context) | {"u": u}
+        values, dynamics = (problem(name, **signals) for name in ("constraints", "dynamics"))
+        direct = column(*(s[i] for i in range(system.nx) if ca.depends_on(dynamics[i], u)))
+        return [
+            i
+            for i, value in enumerate(values.nonzeros())
+            if ca.depends_on(value, column(direct, u))
+            and not (problem.deadlines[i] or ca.depends_on(value, signals.get("clock", column())))
+        ]
+
+    def _back_offs(self, values: ca.SX, inputs: list[ca.SX]) -> np.ndarray:
+        """How far hidden values, noise and the sensors' errors can move each row."""
+        system, scales = self.system, self.scales
+        s, u, context, noise = inputs
+        low, high = ranges(system.problem.uncertain)
+        hidden = ca.jacobian(values, context[system.np : system.penalty.start, 0])
+        sensors = np.array(
+            [3 * state.std + state.resolution / 2 for state in system.problem.states]
+        )
+        moves = (
+            ca.fabs(hidden) @ column((high - low) / 2)
+            + ca.fabs(ca.jacobian(values, s[: system.nx])) @ sensors
+        )
+        moves += 3.5 * ca.sqrt(ca.sum2(ca.jacobian(values, noise) ** 2))
+        samples, moves = Batched(inputs, [values, moves])(
+            scales.states, scales.command_middle, scales.contexts, np.zeros(system.nw)
+        )
+        # Near the limit, where they matter.
+        near = np.argsort(abs(samples), axis=1)[:, : max(samples.shape[1] // 10, 1)]
+        return np.nan_to_num(np.take_along_axis(moves, near, axis=1)).max(axis=1)
+
+
+def _is_linear(values: ca.SX, symbols: ca.SX) -> bool:
+    """Piece by piece, as `fabs` is."""
+    slopes = ca.jacobian(values, symbols)
+    return ca.jacobian(column(*slopes.nonzeros()), symbols).is_zero()

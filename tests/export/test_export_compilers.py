@@ -57,9 +57,11 @@ def test_no_warning_no_undefined_symbol_and_no_variable(tmp_path, which, precisi
         assert sorted(name for kind, name in symbols if kind not in "tr") == public
 
 
-def test_fast_math_is_refused(tmp_path):
+@pytest.mark.parametrize("flag", ["-ffast-math", "-D_M_FP_FAST", "-D__ARM_FP_FAST"])
+def test_fast_math_is_refused(tmp_path, flag):
+    """The macros are those of MSVC's /fp:fast and armclang's -ffp-mode=fast."""
     with pytest.raises(AssertionError, match="without -ffast-math"):
-        run("gcc", "-ffast-math", "-fsyntax-only", written(small(), tmp_path))
+        run("gcc", flag, "-fsyntax-only", written(small(), tmp_path))
 
 
 def test_two_controllers_link_into_one_program(tmp_path):

@@ -1,16 +1,13 @@
-"""The self-test, the example, and the CMake, Arduino and FMI packages."""
+"""The self-test, the example, and the CMake and Arduino packages."""
 
 import io
 import shutil
-import zipfile
 from dataclasses import replace
+from pathlib import Path
 
-import fmpy
 import numpy as np
 import pytest
 from export_support import M4, WARNINGS, everything, run, saved, small, written
-from fmpy.fmi2 import FMU2Slave
-from fmpy.validation import validate_fmu
 
 import vglgen
 from vglgen.export.emulator import Emulator
@@ -19,20 +16,41 @@ from vglgen.loop.simulation import ReferencePlant, law_drive
 
 ARDUINO = """
 #include <stdio.h>
-struct { void begin(long) {} void print(float v, int) { printf("%g", v); }
-         void print(char c) { putchar(c); } void println(int v) { printf("%d\\n", v); }
-         void println(const char *) { throw 1; } } Serial;
-unsigned long micros() { static unsigned long now; return now += 25000; }
-void delay(int) {}
+struct { void begin(long) {} void println(const char *text) { puts(text); } } Serial;
+unsigned long now;
+unsigned long micros() { return now; }
+void delay(int) { throw 1; }
 #include "examples/Loop/Loop.ino"
-int main() { setup(); for (int i = 0; i < 6; i++) loop(); }
+int steps;
+extern "C" int __real_everything_step(void *, void *, void *, void *);
+extern "C" int __wrap_everything_step(void *c, void *x, void *p, void *u) {
+    return steps++, __real_everything_step(c, x, p, u);
+}
+void run(int loops, int us) {
+    for (steps = 0; loops--; loop()) now += us;
+    printf("%d\\n", steps);
+}
+int main() { setup(); run(6, 25000); run(2, 500000); run(9, 1); }
 """
+ON_AN_AVR = """
+#include <avr/io.h>
+#include <avr/sleep.h>
+#include "everything_selftest.h"
+int main(void) {
+    char text[] = "result ?\\n";
+    text[7] = '0' + everything_selftest();
+    UCSR0B = 1 << TXEN0;
+    for (char *c = text; *c; UDR0 = *c++) while (!(UCSR0A & 1 << UDRE0)) continue;
+    sleep_mode();
+}
+"""
+ARDUINO_CORE = Path("/usr/share/arduino/hardware/arduino/avr")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = saved(everything(), tmp_path_factory.mktemp("extras"))
-    vglgen.emit_c(path, extras="selftest,example,cmake,arduino,fmu")
+    vglgen.emit_c(path, extras="selftest,example,cmake,arduino")
     return path.parent
 
 
@@ -46,7 +64,8 @@ def selftest_on_the_m4(folder, compiler=None):
 def test_the_selftest_tells_identical_from_rounded_from_wrong(folder, tmp_path):
     gcc = " ".join(["arm-none-eabi-gcc", *M4, *WARNINGS])
     assert selftest_on_the_m4(folder) == selftest_on_the_m4(folder, gcc) == 0
-    assert selftest_on_the_m4(folder, f"{gcc} -ffp-contract=fast") == 1
+    fusing = f"{gcc} -ffp-contract=fast -U__FP_FAST_FMAF"  # which hides the file's pragma
+    assert selftest_on_the_m4(folder, fusing) == 1
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     written(replace(everything(), weights=everything().weights * 1.01), tmp_path)
     assert selftest_on_the_m4(tmp_path) == 2
@@ -63,13 +82,42 @@ def test_cmake_builds_the_example_which_flies_as_python_does(folder, tmp_path):
     np.testing.assert_allclose(rows[:, 4:7], expected.commands[:, :, 0], atol=1e-4)
 
 
-def test_the_arduino_sketch_builds_and_steps_once_per_sample_time(folder, tmp_path):
+def test_a_cmake_project_that_enables_only_cpp_can_use_it(folder, tmp_path):
+    (tmp_path / "main.cpp").write_text(
+        '#include "everything_selftest.h"\nint main() { return everything_selftest(); }'
+    )
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(mine LANGUAGES CXX)
+        add_subdirectory("{folder}" controller)
+        add_executable(mine main.cpp)
+        target_link_libraries(mine PRIVATE everything::controller)""")
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "build")
+    run("cmake", "--build", tmp_path / "build")
+    run(tmp_path / "build/mine")
+
+
+def test_the_sketch_steps_once_per_sample_time_and_prints_only_trouble(folder, tmp_path):
     library = folder / "arduino/everything"
     (tmp_path / "main.cpp").write_text(ARDUINO)
-    sources = [*(library / "src").glob("*.c"), "main.cpp"]
+    sources = [*(library / "src").glob("*.c"), "main.cpp", "-Wl,--wrap=everything_step"]
     run("gcc", f"-I{library}", f"-I{library}/src", *sources, "-lstdc++", folder=tmp_path)
-    assert [line.split()[-1] for line in run(tmp_path / "a.out").splitlines()] == ["0"] * 3
+    assert run(tmp_path / "a.out").splitlines() == ["3", "A sample was missed.", "2", "0"]
     assert "\nname=everything\n" in (library / "library.properties").read_text()
+
+
+def test_an_uno_keeps_the_tables_in_flash_and_computes_the_same_bits(folder, tmp_path):
+    library = folder / "arduino/everything"
+    uno = ["-mmcu=atmega328p", "-DF_CPU=16000000L", "-Os", f"-I{library}/src"]
+    (tmp_path / "main.c").write_text(ON_AN_AVR)
+    sources = [*(library / "src").glob("*.c"), "main.c"]
+    run("avr-gcc", *uno, "-std=gnu11", "-flto", *sources, "-o", "a.elf", folder=tmp_path)
+    _, data, zeroed = map(int, run("avr-size", tmp_path / "a.elf").splitlines()[1].split()[:3])
+    assert data + zeroed < 32
+    assert "result 0" in run("simavr", "-m", "atmega328p", "-f", "16000000", tmp_path / "a.elf")
+    core = [f"-I{ARDUINO_CORE}/{part}" for part in ("cores/arduino", "variants/standard")]
+    sketch = ["-include", "Arduino.h", "-x", "c++", library / "examples/Loop/Loop.ino"]
+    run("avr-g++", *uno, *core, "-std=gnu++11", "-Wall", "-Werror", "-fsyntax-only", *sketch)
 
 
 @pytest.mark.parametrize(("unit", "line"), [("h", "= 360000000UL;"), ("step", "#error")])
@@ -77,46 +125,6 @@ def test_the_sketch_converts_the_unit_of_time_or_asks_for_the_period(tmp_path, u
     controller = replace(small(), problem=replace(small().problem, time_unit=unit))
     vglgen.emit_c(saved(controller, tmp_path), extras="arduino")
     assert line in (tmp_path / "arduino/small/examples/Loop/Loop.ino").read_text()
-
-
-@pytest.mark.parametrize("steps_per_sample", [1, 4])
-def test_fmpy_validates_the_fmu_and_simulates_the_same_commands(folder, steps_per_sample):
-    file, dt = str(folder / "everything.fmu"), everything().problem.dt
-    assert validate_fmu(file) == []
-    values = np.random.default_rng(0).uniform(-1, 1, (10, 4))
-    names = ["x_x_0", "x_x_1", "x_angle", "p_goal"]
-    # Each value holds from just before its sampling instant until just before the next.
-    times = (np.arange(10)[:, None] + [-0.01, 0.98]).ravel() * dt
-    signals = np.rec.fromarrays([times, *values.repeat(2, axis=0).T], names=["time", *names])
-    result = fmpy.simulate_fmu(
-        file, stop_time=10 * dt, output_interval=dt / steps_per_sample, input=signals
-    )
-    controller = vglgen.Controller(folder / "everything.vgl")
-    expected = [controller(row[:3], row[3:]).tolist() for row in values]
-    held = result[["u_force_0", "u_force_1", "u_torque"]][1::steps_per_sample][:10]
-    assert [list(row) for row in held.tolist()] == expected
-
-
-def test_the_fmu_answers_new_inputs_without_a_step_of_delay(folder, tmp_path):
-    file = folder / "everything.fmu"
-    unit = FMU2Slave(
-        guid=fmpy.read_model_description(file).guid,
-        unzipDirectory=fmpy.extract(file, tmp_path),
-        modelIdentifier="everything",
-    )
-    unit.instantiate()
-    unit.setupExperiment(startTime=3.0)
-    unit.enterInitializationMode()
-    unit.exitInitializationMode()
-    controller = vglgen.Controller(folder / "everything.vgl")
-    for k, x in enumerate([[0.1, 0.2, 0.3], [np.nan, 0, 0], [-0.5, 0.4, 1]]):
-        unit.setReal([0, 1, 2, 3], [*x, 0.5])
-        assert unit.getReal([4, 5, 6]) == unit.getReal([4, 5, 6]) == controller(x, 0.5).tolist()
-        assert unit.getInteger([0]) == [controller.flags]
-        unit.doStep(3.0 + k * controller.dt, controller.dt)
-    unit.freeInstance()
-    assert "binaries/win64/everything.dll" in zipfile.ZipFile(file).namelist()
-    run("gcc", "-std=c99", *WARNINGS, "-fsyntax-only", tmp_path / "sources/everything_fmu.c")
 
 
 def test_extras_on_disk_follow_a_new_controller_and_a_users_cmake_file_is_left(tmp_path):

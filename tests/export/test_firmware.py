@@ -52,9 +52,16 @@ def test_every_target_gives_the_hosts_bits(target, precision, compiler):
     assert 400 < measured.least_instructions <= measured.most_instructions
 
 
+@pytest.mark.parametrize("level", ["-Os", "-O2"])
+def test_gccs_default_flags_give_the_hosts_bits(level):
+    defaults = f"{GCC} {level} -std=gnu17 -ffp-contract=fast"
+    assert footprint(everything(), compiler=defaults, effort=0.3).steps >= 12
+
+
 def test_fused_multiply_adds_are_caught():
+    fusing = f"{GCC} -ffp-contract=fast -U__FP_FAST_FMAF"  # which hides the file's pragma
     with pytest.raises(vglgen.CheckFailed, match="-ffp-contract=off"):
-        footprint(everything(), compiler=f"{GCC} -ffp-contract=fast")
+        footprint(everything(), compiler=fusing)
 
 
 def test_verify_reports_the_sizes_that_gcc_reports(tmp_path):

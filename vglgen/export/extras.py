@@ -30,6 +30,19 @@ EXTRAS = {
     "fmu": "{name}.fmu",
 }
 _EPISODES, _STEPS = 3, 8  # of the self-test
+_SECONDS = {
+    spelling: seconds
+    for spellings, seconds in (
+        ("ns nanosecond nanoseconds", 1e-9),
+        ("us µs μs microsecond microseconds", 1e-6),
+        ("ms millisecond milliseconds", 1e-3),
+        ("s sec second seconds", 1),
+        ("min minute minutes", 60),
+        ("h hr hour hours", 3600),
+        ("d day days", 86400),
+    )
+    for spelling in spellings.split()
+}
 
 
 class _Run(NamedTuple):
@@ -83,6 +96,8 @@ def extra_files(
     name, system = controller.problem.name, controller.system
     run = _record(CompiledController(system, sources, precision), precision)
     values = description(controller, precision) | {"extras": extras, "run": run}
+    unit = _SECONDS.get(system.problem.time_unit)
+    values["seconds"] = unit and unit * system.problem.dt  # the sample time, if its unit is known
 
     def text(template: str, **more: Any) -> bytes:
         return sealed(render(f"extras/{template}.j2", **values, **more)).encode()

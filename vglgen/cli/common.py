@@ -1,6 +1,7 @@
 """What the commands share: groups of options, and ending in a summary or one JSON object."""
 
 import inspect
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -33,6 +34,12 @@ def takes(*groups: Callable[..., None]) -> Callable[[Any], Any]:
 
 class Commands(TyperGroup):
     """With --json, a mistyped command line too gives one JSON object."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # A pipe on Windows has a code page, which may lack a letter of a model's names or units.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **options)
 
     def invoke(self, ctx: Any) -> Any:
         as_json = "--json" in ctx.args

@@ -1,6 +1,7 @@
 """The threads that run a kernel's tasks, and their scratch memory."""
 
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -27,15 +28,17 @@ count scratch_bytes(count steps);
 void run(crew_t *crew, const job_t *job, char *memory);
 void help(crew_t *crew, count member, count patience);
 int sched_yield(void);
+int SwitchToThread(void);
 """)
-_system = ffi.dlopen(None)
+_system = ffi.dlopen("kernel32.dll" if sys.platform == "win32" else None)
+_give_way = _system.SwitchToThread if sys.platform == "win32" else _system.sched_yield
 
 
 class _Crew(threading.local):
     """Each calling thread leads a crew of its own."""
 
     def __init__(self) -> None:
-        self.shared = ffi.new("crew_t *", {"yield": _system.sched_yield, "present": MOST_TASKS + 1})
+        self.shared = ffi.new("crew_t *", {"yield": _give_way, "present": MOST_TASKS + 1})
         self.pool = ThreadPoolExecutor(MOST_TASKS, thread_name_prefix="vglgen")
         self.memory = ffi.from_buffer(b"")
 
@@ -57,4 +60,5 @@ def _help(library: Any, shared: Any, member: int) -> None:
 
 
 crew = _Crew()
-os.register_at_fork(after_in_child=crew.__init__)  # type: ignore[misc]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=crew.__init__)  # type: ignore[misc]

@@ -4,8 +4,10 @@ import hashlib
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,36 @@ from typing import Any
 import cffi
 import ziglang
 
+from vglgen.compiler.templates import render
 from vglgen.errors import CheckFailed, InputError
 from vglgen.io.files import cache_folder, write_atomically
 
-LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
-LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
+_LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
+_LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
 
 
 def bundled_compiler() -> tuple[str, ...]:
-    return (str(Path(ziglang.__file__).with_name("zig")), "cc")
+    program = "zig.exe" if sys.platform == "win32" else "zig"
+    return (str(Path(ziglang.__file__).with_name(program)), "cc")
 
 
 def host_compiler() -> tuple[str, ...]:
-    return tuple(shlex.split(os.environ.get("VGLGEN_CC", ""))) or bundled_compiler()
+    command = os.environ.get("VGLGEN_CC", "")
+    return command_words(command, "VGLGEN_CC") if command.strip() else bundled_compiler()
+
+
+def command_words(command: str, what: str) -> tuple[str, ...]:
+    """On Windows, backslashes and apostrophes are parts of paths, and only `"` quotes."""
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if sys.platform == "win32":
+        lexer.escape, lexer.quotes = "", '"'
+    with suppress(ValueError):
+        if words := tuple(lexer):
+            return words
+    raise InputError(
+        f"{what} is {command!r}, but must be a command with its flags, and with its quotes closed."
+    )
 
 
 def cpu_flags(compiler: Sequence[str]) -> tuple[str, ...]:
@@ -46,7 +65,12 @@ def run_compiler(command: Sequence[str], folder: Path, kept: Path | None = None)
     }
     try:
         done = subprocess.run(
-            command, cwd=folder, env=os.environ | scratch, capture_output=True, errors="replace"
+            command,
+            cwd=folder,
+            env=os.environ | scratch,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
         )
     except OSError as error:
         raise InputError(
@@ -66,28 +90,63 @@ def predefined_macros(compiler: tuple[str, ...]) -> str:
         return run_compiler([*compiler, *cpu_flags(compiler), "-E", "-dM", "empty.c"], Path(folder))
 
 
+def link_library(
+    compiler: Sequence[str],
+    sources: Mapping[str, bytes],
+    flags: Sequence[str],
+    file: str,
+    units: Sequence[str] = (),
+) -> bytes:
+    """A shared library for the system that the suffix of `file` names.
+
+    `units` are the files to compile, if those are not all the `.c` files.
+    """
+    inputs = [*(units or (name for name in sources if name.endswith(".c")))]
+    if file.endswith(".dll"):
+        sources = {**sources, "_windows.c": render("windows.c.j2").encode()}
+        inputs.append("_windows.c")
+    elif file.endswith(".dylib"):
+        inputs.append("-lSystem")  # macOS loads no library that is not linked with it
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in sources.items():
+            Path(folder, name).write_bytes(text)
+        run_compiler([*compiler, *_LIBRARY_FLAGS, *flags, *inputs, "-o", file], Path(folder))
+        return Path(folder, file).read_bytes()
+
+
 def compile_library(sources: Mapping[str, bytes], flags: Sequence[str]) -> Path:
     """Build the files into a shared library, unless the cache holds a sound one.
 
-    Its name is a hash of all that shapes it, so a changed source is never served stale code.
+    Its folder is a hash of all that shapes it, so a changed source is never served stale code.
+    Its name is its checksum, since a signed library must not grow, nor a loaded one be replaced.
     """
     compiler = host_compiler()
-    recipe = repr((sorted(sources.items()), flags, LIBRARY_FLAGS, predefined_macros(compiler)))
-    path = cache_folder() / f"{hashlib.sha256(recipe.encode()).hexdigest()[:32]}.so"
-    # Each entry ends in its own checksum, which the loader ignores.
-    cached = path.read_bytes() if os.access(path, os.R_OK) and path.is_file() else b""
-    if hashlib.sha256(cached[:-32]).digest() != cached[-32:]:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, text in sources.items():
-                Path(folder, name).write_bytes(text)
-            units = [name for name in sources if name.endswith(".c")]
-            run_compiler([*compiler, *LIBRARY_FLAGS, *flags, *units, "-o", "lib.so"], Path(folder))
-            library = Path(folder, "lib.so").read_bytes()
-        try:
-            write_atomically({path: library + hashlib.sha256(library).digest()})
-        except InputError as error:
+    macros = predefined_macros(compiler)
+    suffix = ".dll" if " _WIN32 " in macros else ".dylib" if " __APPLE__ " in macros else ".so"
+    recipe = repr((sorted(sources.items()), flags, _LIBRARY_FLAGS, macros))
+    folder = cache_folder() / _digest(recipe.encode())
+    with suppress(OSError):
+        for path in filter(_is_sound, folder.glob(f"*{suffix}")):
+            return path
+    library = link_library(compiler, sources, flags, f"lib{suffix}")
+    path = folder / f"{_digest(library)}{suffix}"
+    try:
+        write_atomically({path: library})
+    except InputError as error:
+        if not _is_sound(path):  # or another run was quicker, and has it loaded
             raise InputError(f"{error} VGLGEN_CACHE names the cache's folder.") from error
     return path
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        return _digest(path.read_bytes()) == path.stem
+    except OSError:
+        return False
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 @cache

@@ -1,7 +1,6 @@
 """The microcontrollers that a controller can be built for, and building it for one."""
 
 import io
-import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from elftools.elf.elffile import ELFFile
 
 from vglgen.compiler.templates import render
-from vglgen.compiler.toolchain import bundled_compiler, run_compiler
+from vglgen.compiler.toolchain import bundled_compiler, command_words, run_compiler
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.compiled import FLAGS
 from vglgen.io.files import cache_folder
@@ -74,7 +73,9 @@ def cross_compile(
     With `helpers`, the bundled compiler's software arithmetic may be linked in.
     """
     bundled = [*bundled_compiler(), "-target", target.triple, f"-mcpu={target.cpu}"]
-    program, *flags = [*bundled, *_CROSS_FLAGS] if compiler is None else _words(compiler)
+    program, *flags = (
+        [*bundled, *_CROSS_FLAGS] if compiler is None else command_words(compiler, "The compiler")
+    )
     # The caller's own flags come last, and so prevail.
     command = [program, *flags, *FLAGS] if compiler is None else [program, *FLAGS, *flags]
     with tempfile.TemporaryDirectory() as scratch:
@@ -103,16 +104,6 @@ def _elf(path: Path) -> Any:
 def _has_undefined(elf: Any) -> bool:
     symbols = elf.get_section_by_name(".symtab").iter_symbols()
     return any(symbol.name and symbol["st_shndx"] == "SHN_UNDEF" for symbol in symbols)
-
-
-def _words(command: str) -> list[str]:
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = []
-    if not words:
-        raise InputError(f"The compiler is {command!r}, but must be a command with its flags.")
-    return words
 
 
 def _image(target: Target, elf: Any, entries: Sequence[str]) -> Image:

@@ -1,6 +1,7 @@
 """Finding the bundled files, and writing files so that a crash leaves the old ones whole."""
 
 import os
+import sys
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
         for path, draft in drafts.items():
             if path.is_dir():
                 raise InputError(f"Cannot write {path}: a folder has that name. Move it away.")
+            _check_not_in_use(path)
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 file.write(contents[path])
@@ -40,6 +42,18 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
                 draft.unlink()
 
 
+def _check_not_in_use(path: Path) -> None:
+    """Windows cannot replace an open file. To learn that midway would leave old beside new."""
+    if sys.platform == "win32" and path.exists():
+        try:
+            path.rename(path)  # fails for a file that is open
+            path.open("r+b").close()  # fails for one that is loaded or read-only
+        except PermissionError as error:
+            raise InputError(
+                f"Cannot write {path}: it is in use or read-only. Close the program that has it."
+            ) from error
+
+
 def check_writable(folder: Path) -> None:
     """Refuse an unusable output folder before any long work is done."""
     existing = next(filter(os.path.lexists, (folder.absolute(), *folder.absolute().parents)))
@@ -48,4 +62,5 @@ def check_writable(folder: Path) -> None:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("VGLGEN_CACHE") or platformdirs.user_cache_dir("vglgen"))
+    """Absolute, since Windows loads no library by a relative path."""
+    return Path(os.environ.get("VGLGEN_CACHE") or platformdirs.user_cache_dir("vglgen")).absolute()

@@ -4,21 +4,25 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from vglgen.errors import CheckFailed, InputError
 
 _RESUME = "Every finished trial is kept: run the same sweep again to go on."
 _CONNECT_SECONDS = 10
+_MOST_ON_WINDOWS = 61  # workers; the standard library refuses more
 
 
 @contextmanager
 def local_pool(workers: int) -> Iterator[Executor]:
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_ON_WINDOWS)
     context = multiprocessing.get_context("spawn")
     leash, hand = context.Pipe(duplex=False)
     pool = ProcessPoolExecutor(workers, context, _follow, (leash,))
@@ -64,7 +68,8 @@ def _follow(leash: Any) -> None:
     """End this worker when the driver lets go, which it also does by being killed."""
 
     def wait() -> None:
-        leash.poll(None)
+        with suppress(OSError):  # which is how Windows tells of a closed pipe
+            leash.poll(None)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

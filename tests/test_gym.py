@@ -5,6 +5,7 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+from export_support import saved, with_network
 from gymnasium.utils.env_checker import check_env
 
 import vglgen
@@ -119,3 +120,31 @@ def test_a_policy_drives_a_vector_environment(lander_file):
     actions = policy(observations)
     assert actions.shape == (3, 1) and actions[1] == policy(observations[1])
     assert envs.step(actions)[0].shape == (3, 3)
+
+
+@pytest.fixture(scope="module")
+def remembering_file(tmp_path_factory):
+    return saved(with_network(tracker()), tmp_path_factory.mktemp("tracker"))
+
+
+@pytest.mark.parametrize("foreign", [False, True])
+def test_each_row_forgets_when_its_environment_resets_by_itself(remembering_file, foreign):
+    envs = gymnasium.vector.SyncVectorEnv(
+        [lambda n=n: gymnasium.wrappers.TimeLimit(ModelEnv(remembering_file), n) for n in (3, 5)]
+    )
+    policy = as_policy(remembering_file, (lambda o: o[:, :2]) if foreign else None)
+    alone = [vglgen.Controller(remembering_file) for _ in range(2)]
+    observations, ended = envs.reset(seed=0)[0], np.zeros(2, bool)
+    for _ in range(14):
+        actions = policy(observations)
+        assert actions.tolist() == [
+            c(o[:1], o[1:2]).tolist() for c, o in zip(alone, observations, strict=True)
+        ]
+        observations, _, terminated, truncated, _ = envs.step(actions)
+        for row in np.flatnonzero(ended):
+            alone[row].reset()
+        if foreign:
+            policy.reset(ended)
+        ended = terminated | truncated
+    with pytest.raises(InputError, match="one True or False for each"):
+        policy.reset([0, 1])

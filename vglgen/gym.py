@@ -1,6 +1,7 @@
 """Any model as a Gymnasium environment, and any controller as a policy for one."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -101,15 +102,22 @@ class ModelEnv(gymnasium.Env):
 
 
 class GymPolicy:
-    """`policy(observation)` is the action of the emitted C. Call `reset` for each new episode."""
+    """`policy(observation)` is the action of the emitted C.
+
+    A `ModelEnv`'s observation shows when an episode begins. With any other, call `reset` then.
+    """
 
     def __init__(
         self, controller: Controller, state: Callable[[np.ndarray], ArrayLike] | None
     ) -> None:
         self.controller, self._state = controller, state
 
-    def reset(self) -> None:
-        self.controller.reset()
+    def reset(self, rows: ArrayLike | None = None) -> None:
+        """Forget the past: in every row of a vector environment, or in those that are true."""
+        if rows is None:
+            self.controller.reset()
+        else:
+            self.controller.restart(rows)
 
     def __call__(self, observation: ArrayLike) -> np.ndarray:
         controller, observation = self.controller, np.asarray(observation)
@@ -121,7 +129,24 @@ class GymPolicy:
                 f"The observation has {signals.shape[-1]} values, but the controller reads "
                 f"{given}: {names}. Give as_policy a function `state` that computes those."
             )
+        if signals.shape[-1] > given:
+            self._follow_resets(np.atleast_2d(signals))
         return controller(signals[..., :nx], signals[..., nx:given])
+
+    def _follow_resets(self, observations: np.ndarray) -> None:
+        """Where the environment's memory is that of a first step, so must the controller's be."""
+        system = self.controller.system
+        if len(observations) != self.controller.episodes:
+            return
+        _, parameters, memory = np.hsplit(observations, [system.nx, system.nx + system.np])
+        first = [_first_memory(system, tuple(p)) for p in parameters]
+        # A wrapper may have rounded the observation to float32.
+        self.controller.restart(np.isclose(memory, first, rtol=1e-6, atol=0).all(axis=1))
+
+
+@lru_cache(maxsize=1024)
+def _first_memory(system: System, p: tuple[float, ...]) -> np.ndarray:
+    return system.central_start(np.array(p))[system.nx :]
 
 
 def as_policy(

@@ -37,6 +37,12 @@ class CompiledController:
         given = self._ffi.NULL if applied is None else self._rows(applied, self.system.nu)
         self._library.reset_all(self._memories, count, given)
 
+    def restart(self, rows: np.ndarray) -> None:
+        """Reset only the copies with these indices."""
+        first = self._ffi.cast("char *", self._memories)
+        for row in rows.tolist():
+            self._library.reset_all(first + row * self.memory_bytes, 1, self._ffi.NULL)
+
     def step(self, x: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The commands and the flags."""
         u, flags = (

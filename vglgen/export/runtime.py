@@ -23,47 +23,58 @@ class Controller:
 
     def __init__(self, file: str | Path, precision: Precision = "float") -> None:
         trained = load(file)
-        problem, self._system = trained.problem, trained.system
+        problem, self.system = trained.problem, trained.system
         self.name, self.dt = problem.name, problem.dt
-        self.memory_size = self._system.ns - self._system.nx
+        self.memory_size = self.system.ns - self.system.nx
         self.states = [signal.name for signal in problem.states]
         self.controls = [signal.name for signal in problem.controls]
         self.parameters = [signal.name for signal in problem.parameters]
         self._compiled = CompiledController(
-            self._system, encoded_source(trained, precision), precision
+            self.system, encoded_source(trained, precision), precision
         )
         self.reset()
 
     def reset(self, u_applied: ArrayLike | None = None) -> None:
         """Start afresh. For a bumpless start, give the input that is acting now."""
         self._first = None if u_applied is None else _rows(u_applied, self.controls, "u_applied")
-        self._count: int | None = None
+        self.episodes: int | None = None  # the rows of the batch, once a step has shown them
         self.flags: int | np.ndarray = 0
+
+    def restart(self, rows: ArrayLike) -> None:
+        """Start afresh in those rows of a batch for which `rows` is true, and keep the others."""
+        chosen = np.atleast_1d(rows)
+        if chosen.dtype != bool or chosen.shape != (self.episodes or len(chosen),):
+            raise InputError(
+                f"The rows to restart are {chosen}, but must be one True or False for each of "
+                "the batch's episodes."
+            )
+        if self.episodes is not None:
+            self._compiled.restart(np.flatnonzero(chosen))
 
     def __call__(self, x: ArrayLike, p: ArrayLike | None = None) -> np.ndarray:
         """The command, or a row of commands for each row of `x`. One `p` may serve every row."""
         states = _rows(x, self.states, "x")
         count = 1 if states.ndim == 1 else len(states)
         parameters = _rows(() if p is None else p, self.parameters, "p", count)
-        if count != self._count:
-            if self._count is not None and self.memory_size:
+        if count != self.episodes:
+            if self.episodes is not None and self.memory_size:
                 raise InputError(
-                    f"The controller remembers {self._count} episode(s), but x has {count}. "
+                    f"The controller remembers {self.episodes} episode(s), but x has {count}. "
                     "Call reset() first."
                 )
-            first = None if self._count is not None else self._first
+            first = None if self.episodes is not None else self._first
             first = first if first is None else _rows(first, self.controls, "u_applied", count)
             self._compiled.reset(count, first)
-            self._count = count
+            self.episodes = count
         u, flags = self._compiled.step(states, parameters)
         self.flags = int(flags[0]) if states.ndim == 1 else flags
         return u[0] if states.ndim == 1 else u
 
     def applied(self, u_applied: ArrayLike) -> None:
         """After a step: this input was applied in place of the command."""
-        if self._count is None:
+        if self.episodes is None:
             raise InputError("There is no command to replace yet. Before a step, use reset(u).")
-        self._compiled.applied(_rows(u_applied, self.controls, "u_applied", self._count))
+        self._compiled.applied(_rows(u_applied, self.controls, "u_applied", self.episodes))
 
 
 def _rows(values: ArrayLike, names: list[str], what: str, count: int | None = None) -> np.ndarray:

@@ -21,6 +21,8 @@ _REPLACED = {
     "Use casadi.floor, casadi.if_else or vglgen.table.",
     r"conversion of symbolic CasADi type|no implementation found for 'numpy": "NumPy cannot do "
     "this to a symbol. Use A @ x for a product, and otherwise CasADi's own function.",
+    r"eval_sx not defined for Linsol": "An inverse or solve of an MX matrix cannot become C. "
+    "Build the matrix from SX symbols, for which casadi.inv and casadi.solve work.",
     r"\bMX\b.*\bSX\b|\bSX\b.*\bMX\b": "MX and SX do not mix. "
     "Build expressions from the SX symbols that the model returns.",
     r"null bytes": "This is not UTF-8 text; it may be UTF-16. Save it as UTF-8.",
@@ -33,6 +35,7 @@ _ADDED = {
     r"incompatible dimensions|Dimension mismatch": _PRODUCT,
     r"^NameError: name '(a?(sin|cos|tan)h?|atan2|exp|log|sqrt|pi|sign|vertcat|diag)'": "Import it "
     r"with 'from casadi import \1'.",
+    r"eval_sx.* not defined": "This works only on MX. Build the function from SX symbols.",
     r"^NameError: name 'Model'": "Import it with 'from vglgen import Model'.",
     r"^ModuleNotFoundError": "Install it, or put it beside the model file.",
     r"^FileNotFoundError": "A relative path starts from the model file's folder.",

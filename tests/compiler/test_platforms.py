@@ -9,6 +9,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from export_support import everything, run
 from running import TANK, python
@@ -18,6 +19,7 @@ import vglgen
 from vglgen.compiler import toolchain
 from vglgen.compiler.lowering import lower
 from vglgen.compiler.numbers import FORMATS
+from vglgen.compiler.printer import Printer
 from vglgen.compiler.templates import render
 from vglgen.export.source import encoded_source
 from vglgen.io.files import write_atomically
@@ -129,3 +131,10 @@ def test_every_imported_package_is_declared():
     homes = packages_distributions()
     foreign = imported - sys.stdlib_module_names - {"vglgen"}
     assert {homes.get(name, [name])[0].lower() for name in foreign} - declared == set()
+
+
+def test_a_number_is_the_same_text_whatever_numpy_would_print():
+    printer = Printer(FORMATS["float"], vector=False, dense=lambda *_: "")
+    with np.printoptions(legacy="1.25"):
+        texts = [printer.literal(value) for value in (2.0**46, 999999.9, 1e-4, -0.0, 3)]
+    assert texts == ["7.0368744e+13f", "999999.9f", "1e-04f", "-0.0f", "3.0f"]

@@ -125,7 +125,7 @@ def test_no_sample_is_gained_or_lost_as_a_masters_sum_of_steps_drifts(tmp_path):
     count = model.integral("count", 1)
     model.cost(count**2)
     file = exported(with_policy(model, lambda _, s, p: s[-1]), tmp_path)
-    for start in (2.0**27, 2.0**31):  # where a sum of steps of 0.1 falls behind, and gains
+    for start in (2.0**27, 2.0**29):  # where a sum of steps of 0.1 falls behind, and gains
         unit, time, counts = instance(file, tmp_path / str(start), start=start), start, []
         for _ in range(2000):
             unit.doStep(time, 0.1)

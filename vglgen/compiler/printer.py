@@ -61,7 +61,13 @@ class Printer:
 
     def literal(self, value: float) -> str:
         """The shortest text that reads back as the same finite number."""
-        return str(self.format.dtype(value)) + self.format.pick("f", "")
+        # `str` would do, but where it turns to an exponent differs between NumPy's releases.
+        number = self.format.dtype(value)
+        if number == 0 or 1e-4 <= abs(float(number)) < self.format.pick(1e6, 1e16):
+            text = np.format_float_positional(number, trim="0")
+        else:
+            text = np.format_float_scientific(number, trim="-")
+        return text + self.format.pick("f", "")
 
     def constant(self, value: float) -> str:
         with np.errstate(over="ignore"):

@@ -1,12 +1,15 @@
 """The ways in which a job fails. Their messages name the cause and the remedy."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 
 class VglgenError(Exception):
     """A failure that is the user's to act on, so the commands show it without a traceback."""
 
     exit_status = 1
+    fields: Mapping[str, Any] = {}  # for --json, beside the message
 
 
 class InputError(VglgenError):

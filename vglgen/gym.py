@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vglgen.analysis.prior import scales_and_prior, with_resting_input
+from vglgen.analysis.design import Design
+from vglgen.analysis.prior import with_resting_input
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.reference import Batched
 from vglgen.errors import InputError
@@ -169,7 +170,7 @@ def _system(model: ModelSource) -> System:
     if isinstance(model, str | Path) and Path(model).suffix == ".vgl":
         return load(model).system
     system = System(load_problem(model))
-    prior = scales_and_prior(system)[1] if system.depth else None
+    prior = Design.of(system, robust=False).prior if system.depth else None
     return System(with_resting_input(system.problem, prior)) if prior else system
 
 

@@ -13,7 +13,7 @@ import vglgen
 from vglgen.analysis.prior import find_prior
 from vglgen.analysis.scales import survey
 from vglgen.evidence.bench import Bench
-from vglgen.evidence.outcomes import Referee, lower_bound
+from vglgen.evidence.outcomes import SuccessRule, lower_bound
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.simulation import ReferencePlant, law_drive
 from vglgen.loop.system import LOOKS, System
@@ -108,7 +108,7 @@ def test_a_violation_between_samples_is_seen():
     system = System(load_problem(model))
     episodes = system.sample(RNG, 1)
     run = ReferencePlant(system, LOOKS).run(episodes, lambda seen, p: np.full((1, 1), 2.0))
-    outcomes = Referee(system, survey(system), None)(episodes, run)
+    outcomes = SuccessRule(system, survey(system), None)(episodes, run)
     assert run.states[-1, 0, 0] == pytest.approx(0)
     assert outcomes.violations[0, 0] == pytest.approx(0.15)
     assert not outcomes.succeeded[0]

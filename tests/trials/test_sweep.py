@@ -113,7 +113,7 @@ def test_dask_gives_the_same_controllers_and_survives_killed_processes(local, mo
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
         driver = start(*words, **pipes)
-        until(lambda: all(list(cache.glob("*.so")) for cache in caches))
+        until(lambda: all(list(cache.rglob("*.so")) for cache in caches))
         finished = [announced(driver)]
         driver.kill()
         before = stamps(out, finished)

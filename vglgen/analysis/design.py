@@ -47,7 +47,10 @@ def _regulated(system: System, scales: Scales, prior: Prior) -> Scales:
         .run(episodes, law_drive(ControlLaw(system, prior.clipped_lqr)))
         .states
     )
-    low, high = np.median(states.min(axis=0), axis=1), np.median(states.max(axis=0), axis=1)
+    low, high = (
+        np.quantile(states.min(axis=0), 0.25, axis=1),
+        np.quantile(states.max(axis=0), 0.75, axis=1),
+    )
     late = np.median(np.ptp(states[-len(states) // 5 :], axis=0), axis=1)
     settles = (late <= 0.3 * (high - low))[system.problem.relevant].all() and np.isfinite(
         high - low

@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from vglgen.analysis.resting import Rest, RestFinder
-from vglgen.analysis.scales import Scales, survey
+from vglgen.analysis.scales import Scales
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
@@ -170,7 +170,7 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
                 failures += 1
             else:
                 points.append(p)
-                rests.append(replace(rest, value=np.zeros((0, 0))))
+                rests.append(replace(rest, value=np.zeros((0, 0)), hessian=np.zeros((0, 0))))
         if failures > count // 4:
             return None
         if (prior := Prior(system, scales, np.array(points), rests)).exact:
@@ -180,8 +180,3 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
 
 def with_resting_input(problem: Problem, prior: Prior) -> Problem:
     return problem.with_formula("resting_input", lambda inputs: prior.command(inputs["p"]))
-
-
-def scales_and_prior(system: System) -> tuple[Scales, Prior | None]:
-    scales = survey(system)
-    return scales, find_prior(system, scales)

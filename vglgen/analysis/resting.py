@@ -32,7 +32,9 @@ class Rest:
     slope: np.ndarray  # nonzero where the command rests on a limit
     gain: np.ndarray
     curvature: np.ndarray
-    value: np.ndarray  # the cost-to-go is `½ eᵀ value e`; only the first rest of a prior keeps it
+    # The Hessians of the cost-to-go in `e`, and of a step in `(e, δ)`. A prior keeps the first's.
+    value: np.ndarray
+    hessian: np.ndarray
     regulated: bool  # a regulator exists
     attracts: bool  # the running cost, or a target, draws the state here
     constrained: bool  # it lies on a constraint
@@ -185,6 +187,11 @@ class RestFinder:
         states, commands = self.spread[:n], self.spread[n:]
         gain = np.zeros((system.nu, system.ns))
         value = np.zeros((system.ns, system.ns))
+        step, rows = (
+            np.zeros((system.ns + system.nu,) * 2),
+            np.r_[:n, system.ns : system.ns + system.nu],
+        )
+        step[np.ix_(rows, rows)] = hessian / np.outer(self.spread, self.spread)
         if found:
             value[:n, :n] = found.value / np.outer(states, states)
             gain[:, :n] = (
@@ -201,6 +208,7 @@ class RestFinder:
             gain=gain,
             curvature=curvature / np.outer(commands, commands),
             value=value,
+            hessian=step,
             regulated=found is not None,
             attracts=bool(problem.size("targets") or (costed and np.nanmean(elsewhere) > cost)),
             constrained=bool((soft > -1e-3).any()),

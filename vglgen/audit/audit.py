@@ -73,6 +73,17 @@ class Audit:
     def unsavable(self) -> Episodes:
         return self.runs.episodes[self.excused]
 
+    def lasts(self, episodes: Episodes) -> np.ndarray:
+        """Which of these other episodes come to no harm in the long run, without noise."""
+        if not len(episodes):
+            return np.zeros(0, bool)
+        runs = self.trials.run(episodes)
+        away, fell, missed, breaks = mishaps(self.trials, runs)
+        failed = away | fell | missed | breaks.any(axis=0)
+        if rest := settling(self.trials, runs, ~away & ~runs.stopped):
+            failed |= rest.astray
+        return ~failed
+
     def _judge_episodes(self) -> None:
         trials, runs, words = self.trials, self.runs, self.words
         away, fell, missed, breaks = mishaps(trials, runs)
@@ -80,7 +91,7 @@ class Audit:
         self.settling = rest = settling(trials, runs, ~away & ~runs.stopped)
         astray, local = np.zeros((2, len(runs)), bool)
         if rest:
-            astray[rest.columns] = rest.misplaced | rest.cycling
+            astray = rest.astray
             # Failing near the resting point is never the fault of the start.
             offsets = (rest.runs.final[: len(rest.best.x)] - rest.best.x) / trials.scales.spread[
                 : len(rest.best.x), None
@@ -88,15 +99,6 @@ class Audit:
             local[rest.columns] = astray[rest.columns] & (
                 abs(offsets[trials.system.problem.relevant]) < 1
             ).all(axis=0)
-            # Those that were not looked at, and cost as much as one that failed, fare no better.
-            worst_sound = rest.runs.rates[1][~astray[rest.columns]].max(initial=-np.inf)
-            if astray.any():
-                astray |= (
-                    ~np.isin(np.arange(len(runs)), rest.columns)
-                    & ~runs.stopped
-                    & (runs.rates[1] > worst_sound)
-                    & (runs.rates[1] >= 0.99 * runs.rates[1][astray].min())
-                )
         self.failed |= astray
         blamed = local | missed
         if not blamed.any() and self.failed.any():
@@ -116,33 +118,31 @@ class Audit:
                 self.failures.append(words.hopeless(runs[np.flatnonzero(self.excused)[:1]], share))
             return
 
-        def example(kind: np.ndarray, badness: np.ndarray | float = 0.0) -> tuple[LongRuns, str]:
+        def example(
+            among: np.ndarray, kind: np.ndarray, badness: np.ndarray | float = 0.0
+        ) -> tuple[LongRuns, str]:
             share = kind[self.random].mean()
             how_often = f"from {share:.1%} of the starts" if share else "from the worst starts"
-            return runs[
-                np.argmax(np.where(kind & blamed, badness, -np.inf), keepdims=True)
-            ], how_often
+            return runs[np.argmax(np.where(among, badness, -np.inf), keepdims=True)], how_often
 
         for kind, describe in (
             (away, words.runaway),
             (fell, words.fall),
             (missed, words.missed_goal),
         ):
-            self.failures += [describe(*example(kind))] if (kind & blamed).any() else []
-        blamed = blamed | local.any()
+            self.failures += (
+                [describe(*example(kind & blamed, kind))] if (kind & blamed).any() else []
+            )
         for row, kind in enumerate(breaks & ~away):
-            if (kind & blamed).any():
-                run, how_often = example(kind, runs.violations[row])
-                self.failures.append(words.broken(run, row, how_often))
-        if rest:
-            for k in np.flatnonzero(rest.cycling & blamed[rest.columns])[:1]:
-                self.failures.append(words.cycle(rest.runs[np.array([k])]))
-            for k in np.flatnonzero(rest.misplaced & blamed[rest.columns])[:1]:
-                self.failures.append(words.misplaced(rest.runs[np.array([k])], rest.best.x[:, k]))
-        if not self.failures:  # it was one of those that were not looked at
-            k = int(np.flatnonzero(astray[rest.columns])[0]) if rest else 0
-            assert rest
-            self.failures.append(words.misplaced(rest.runs[np.array([k])], rest.best.x[:, k]))
+            if (kind & (shown := blamed | local.any())).any():
+                self.failures.append(
+                    words.broken(*example(kind & shown, kind, runs.violations[row]), row)
+                )
+        if rest and (astray & blamed).any():
+            for k in np.flatnonzero(rest.cycling)[:1, None]:
+                self.failures.append(words.cycle(rest.runs[k]))
+            for k in np.flatnonzero(rest.misplaced)[:1, None]:
+                self.failures.append(words.misplaced(rest.runs[k], rest.best.x[:, k[0]]))
 
     def _judge_stability(self, rest: Settling) -> None:
         if not rest.resting.any():

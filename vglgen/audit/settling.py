@@ -24,6 +24,7 @@ class Settling:
     misplaced: np.ndarray
     cycling: np.ndarray
     resting: np.ndarray
+    astray: np.ndarray  # among all the runs
 
 
 def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | None:
@@ -46,7 +47,7 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     )
     ranks = np.argsort([np.where(going, -each, np.inf) for each in suspects], axis=1).T.ravel()
     columns = np.array(list(dict.fromkeys(ranks[going[ranks]]))[:count])
-    runs = runs[columns]
+    every, runs = runs, runs[columns]
     best = _best_steady_states(solver, runs, system.nx)
     if not np.isfinite(best.costs).any():
         return None
@@ -84,7 +85,17 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     lasting = (ripple > limits.RIPPLE) & (ripple > limits.DECAY * ripple_before)
     cycling = judged & lasting & (excess > -allowed)
     misplaced = judged & ~cycling & (runs.lost | (excess > allowed))
-    return Settling(runs, columns, best, excess, misplaced, cycling, excess > -allowed)
+    # Those that were not looked at fare no better than any failure that they resemble.
+    astray = np.zeros(len(going), bool)
+    if misplaced.any():
+        passed = runs.rates[1][judged & ~misplaced & ~cycling].max(initial=-np.inf)
+        astray |= every.rates[1] > max(passed, best.costs[misplaced].min() + allowed * typical)
+    if cycling.any():
+        astray |= _ripple(trials, every)[1] > ripple[cycling].min() / 2
+    astray[columns[judged]] = (misplaced | cycling)[judged]
+    return Settling(
+        runs, columns, best, excess, misplaced, cycling, excess > -allowed, astray & going
+    )
 
 
 def _ripple(trials: Trials, runs: LongRuns) -> np.ndarray:

@@ -1,10 +1,10 @@
 """What an audit found."""
 
-import shlex
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from vglgen.errors import CheckFailed
+from vglgen.io.files import command_line
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Failure:
         """The command that runs this episode."""
         start = ",".join(f"{name}={value:.9g}" for name, value in self.start.items())
         words = ["vglgen", "simulate", str(file), *options, f"--start={start}"]
-        return shlex.join([*words, f"--steps={self.steps}"])
+        return command_line([*words, f"--steps={self.steps}"])
 
 
 @dataclass(frozen=True)
@@ -46,3 +46,4 @@ class AuditFailed(CheckFailed):
         lines = [f"  {line}" for line in verdict.lines(file)]
         super().__init__("\n".join(["The controller failed its audit.", *lines, closing]))
         self.verdict, self.file = verdict, file
+        self.fields = {"file": str(file), "verdict": asdict(verdict)}

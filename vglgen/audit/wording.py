@@ -49,7 +49,7 @@ class Wording:
         remedy = "Add a cost that grows with the distance from the goal, or use --method sac."
         return self._failure("misses its goal", text, self._remedy(remedy), run)
 
-    def broken(self, run: LongRuns, row: int, share: str) -> Failure:
+    def broken(self, run: LongRuns, share: str, row: int) -> Failure:
         name, unit = constraint_texts(self.problem)[row]
         steps = int(run.broken_by[row, 0])
         late = ", after the horizon" * (steps > self.trials.window)

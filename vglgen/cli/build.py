@@ -18,6 +18,6 @@ def build(model: ModelFile, json: Json = False, **options: Any) -> None:
     """Train a controller, write it as C, and verify that C."""
 
     def summary(built: "Built") -> str:
-        return f"{train.summary(built)}\n{emit_c.summary(built.emitted)}"
+        return f"{train.summary(built)}\n{emit_c.summary(built.emitted, with_audit=False)}"
 
     finish(lambda: run_training(vglgen.build, model, options), summary, json)

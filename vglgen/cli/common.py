@@ -4,15 +4,20 @@ import inspect
 import io
 import json
 import sys
+import textwrap
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, Any, NoReturn, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 from typer.core import TyperGroup
 
 from vglgen.errors import InputError, Interrupted, VglgenError
 from vglgen.interrupts import reliable_ctrl_c
+
+if TYPE_CHECKING:
+    from vglgen.audit.verdict import Verdict
 
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Result = TypeVar("Result")
@@ -57,7 +62,7 @@ def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json:
         with reliable_ctrl_c():
             result = job()
     except VglgenError as error:
-        _fail(str(error), error.exit_status, as_json)
+        _fail(str(error), error.exit_status, as_json, **error.fields)
     except Interrupted as error:
         _fail(str(error), INTERRUPTED, as_json, file=str(error.file))
     except KeyboardInterrupt:
@@ -73,7 +78,7 @@ def finish(job: Callable[[], Result], summary: Callable[[Result], str], as_json:
         raise typer.Exit(1)
 
 
-def _fail(message: str, status: int, as_json: bool, **more: str) -> NoReturn:
+def _fail(message: str, status: int, as_json: bool, **more: Any) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     if as_json:
         print(json.dumps({"ok": False, "error": message} | more))
@@ -84,3 +89,14 @@ def _json(result: Any) -> str:
     """JSON has no infinity or NaN, so those become null."""
     text = json.dumps({"ok": True} | asdict(result), default=str)
     return json.dumps(json.loads(text, parse_constant=lambda _: None))
+
+
+def audit_lines(verdict: "Verdict | None", file: Path) -> list[str]:
+    if verdict is None:
+        return ["  audit     none is stored: run 'vglgen evaluate'"]
+    title = "passed" if verdict.passed else "FAILED: this controller is not fit to use"
+    wrapped = (
+        line if line.startswith("Replay") else textwrap.fill(line, 88)
+        for line in verdict.lines(file)
+    )
+    return [f"  audit     {title}", textwrap.indent("\n".join(wrapped), " " * 12)]

@@ -53,4 +53,9 @@ def _summary(result: "Compared") -> str:
     for each in result.methods:
         errors = [run.error for run in each.runs if run.error]
         lines += [f"  {each.method} failed {len(errors)} time(s): {e}" for e in errors[:1]]
+        failed = [r.verdict for r in each.runs if r.verdict and not (r.verdict.passed or r.error)]
+        lines += [
+            f"  {each.method} FAILED its audit {len(failed)} time(s): {v.failures[0].text}"
+            for v in failed[:1]
+        ]
     return "\n".join([*lines, f"  plot      {result.plot}"])

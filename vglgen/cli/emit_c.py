@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 import vglgen
-from vglgen.cli.common import Json, finish, takes
+from vglgen.cli.common import Json, audit_lines, finish, takes
 
 if TYPE_CHECKING:
     from vglgen.commands.emit_c import Emitted
@@ -57,7 +57,7 @@ def verify(
     finish(lambda: vglgen.verify(file, target, compiler), summary, json)
 
 
-def summary(result: "Emitted") -> str:
+def summary(result: "Emitted", with_audit: bool = True) -> str:
     lines = [
         f"Verified the {result.precision} C of {result.file} over {result.episodes} episodes",
         f"  commands  within {result.command_error:.1e} of their range from Python's, "
@@ -66,6 +66,8 @@ def summary(result: "Emitted") -> str:
         f"  files     {', '.join(map(str, result.sources))}",
         *(f"            {path}" for path in result.extras),
     ]
+    if with_audit and not (result.verdict and result.verdict.passed):
+        lines += audit_lines(result.verdict, result.file)
     if not result.finished:
         lines.append(
             "  UNFINISHED: Ctrl-C stopped this controller's training. Go on with --resume."

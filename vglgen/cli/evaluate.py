@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import vglgen
-from vglgen.cli.common import Json, finish
+from vglgen.cli.common import Json, audit_lines, finish
 from vglgen.cli.emit_c import ControllerFile
 
 if TYPE_CHECKING:
@@ -53,15 +53,20 @@ def _summary(result: "Evaluated") -> str:
         lines.append(f"  constraint  {number}: {verdict}")
     if result.violations:
         lines.append("              as sampled, between steps too; this is no guarantee")
-    return "\n".join(lines + (_resting(result.resting) if result.resting else []))
+    lines += _resting(result.resting) if result.resting else []
+    return "\n".join(lines + audit_lines(result.verdict, result.file))
 
 
 def _gap(gap: "Gap | None") -> list[str]:
     if gap is None:
         return ["  gap         not measured; --optimal N has IPOPT solve N starts"]
     if not gap.starts:
-        causes = "soft constraints that cannot be kept, or steps in the dynamics or costs"
+        causes = "constraints that cannot be kept, or steps in the dynamics or costs"
         return [f"  gap         unknown: IPOPT solved none of {gap.unsolved} starts ({causes})"]
+    if gap.broken:
+        return [
+            f"  gap         none: it breaks a constraint from {gap.broken} of {gap.starts} starts where IPOPT does not"
+        ]
     if gap.optimum == 0 and gap.cost:
         return [f"  gap         undefined: the nominal optimum is 0, and the cost {gap.cost:.3g}"]
     notes = [f"{gap.cost:.6g} against IPOPT's {gap.optimum:.6g} from {gap.starts} starts"]

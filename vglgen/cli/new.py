@@ -1,6 +1,5 @@
 """The `new` command."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Option
 
 import vglgen
 from vglgen.cli.common import Json, finish
+from vglgen.io.files import command_line
 
 if TYPE_CHECKING:
     from vglgen.commands.new import Started
@@ -26,7 +26,7 @@ def new(
     def summary(result: "Started") -> str:
         return (
             f"Wrote {', '.join(map(str, result.files))} from {result.source}\n"
-            f"Edit it, then run: vglgen check {shlex.quote(str(result.files[0]))}"
+            f"Edit it, then run: vglgen check {command_line([str(result.files[0])])}"
         )
 
     finish(lambda: vglgen.new(name, source, out), summary, json)

@@ -20,19 +20,22 @@ def live_progress() -> Iterator[Callable[[Status], None]]:
     task = bar.add_task("preparing", total=1, figures="")
     interval = 0.1 if console.is_terminal else 2.0
     shown = began = time.monotonic()
-    stage, first_steps = "", 0
+    first = latest = Status("", 0, math.nan, 0)
 
     def show(status: Status) -> None:
-        nonlocal shown, began, stage, first_steps
+        nonlocal shown, began, first, latest
         now = time.monotonic()
-        if status.stage != stage:
-            stage, began, first_steps = status.stage, now, status.steps
+        # Time is taken from a stage's first report, which comes after any compiling.
+        if status.stage != latest.stage or status.done < latest.done:
+            first, began = status, now
+        latest, stage, done = status, status.stage, status.done - first.done
         if now - shown < interval or now - began < 0.05:
             return
         shown = now
-        rate = (status.steps - first_steps) / (now - began) / 1e6
-        left = (now - began) * (1 - status.done) / status.done if status.done else math.nan
-        figures = f"cost {status.cost:.6g}, {rate:.1f} M steps/s, {left:.0f} s left in this stage"
+        rate = (status.steps - first.steps) / (now - began) / 1e6
+        figures = f"cost {status.cost:.6g}, {rate:.1f} M steps/s"
+        if done > 0.02 or (done > 0 and now - began > 2):
+            figures += f", {(now - began) * (1 - status.done) / done:.0f} s left in this stage"
         if console.is_terminal:
             bar.update(
                 task, description=stage, completed=status.done, figures=figures, refresh=True

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import vglgen
-from vglgen.cli.common import Json, finish, takes
+from vglgen.cli.common import Json, audit_lines, finish, takes
 from vglgen.cli.emit_c import ControllerFile
 from vglgen.errors import InputError
 
@@ -90,4 +90,6 @@ def _run_summary(result: "Simulated") -> str:
         f"  to        {final}\n"
         f"  flags     {flags or 'none'}\n"
         f"  files     {result.csv}, {result.plot}"
+    ) + "".join(
+        f"\n{line}" for line in (audit_lines(result.verdict, result.file) if result.verdict else ())
     )

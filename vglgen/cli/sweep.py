@@ -65,7 +65,7 @@ def _line(trial: "Trial") -> str:
     settings = " ".join(f"{name}={value}" for name, value in trial.settings.items())
     if trial.error:
         return f"{trial.number:>5}  failed with {settings}: {trial.error}"
-    note = "" if trial.keeps_constraints else "  (breaks the constraints)"
+    note = "" if trial.passed else f"  (fails its audit: {trial.failure})"
     return f"{trial.number:>5}  {trial.cost:>10.6g}  {trial.instructions:>12}  {settings}{note}"
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import vglgen
-from vglgen.cli.common import Json, finish, takes
+from vglgen.cli.common import Json, audit_lines, finish, takes
 from vglgen.cli.deep_options import deep_options
 from vglgen.cli.thesis_options import thesis_options
 from vglgen.errors import InputError
@@ -56,9 +56,13 @@ def run_training(job: Callable[..., Any], model: Path, options: dict[str, Any]) 
 
 
 def summary(result: "Trained") -> str:
-    return (
-        f"Trained {result.name} in {result.seconds:.1f} s ({result.steps / 1e6:.1f} M steps)\n"
-        f"  method    {result.method}: {result.recipe}\n"
-        f"  cost      {result.cost:.6g}, the mean of {result.episodes} test episodes\n"
-        f"  file      {result.file}" + "".join(f"\n  renewed   {path}" for path in result.renewed)
+    return "\n".join(
+        [
+            f"Trained {result.name} in {result.seconds:.1f} s ({result.steps / 1e6:.1f} M steps)",
+            f"  method    {result.method}: {result.recipe}",
+            f"  cost      {result.cost:.6g}, the mean of {result.episodes} test episodes",
+            *audit_lines(result.verdict, result.file),
+            f"  file      {result.file}",
+            *(f"  renewed   {path}" for path in result.renewed),
+        ]
     )

@@ -25,7 +25,7 @@ def build(
     target: str | None = None,
     **options: Any,
 ) -> Built:
-    """`train`, then `emit_c`. Nothing is written unless both succeed."""
+    """`train`, then `emit_c`. The earlier controller and its C stay unless both succeed."""
     check_options(precision, extras, target)
     controller, result = trained(model, out, on_progress, options)
     emitted = save(controller, result.file, precision, extras=extras, target=target)

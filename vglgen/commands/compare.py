@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vglgen.commands.auditing import may_be_handed_over
 from vglgen.commands.locate import GENERATED
 from vglgen.errors import CheckFailed, InputError, VglgenError
 from vglgen.io.files import check_writable
@@ -83,8 +84,16 @@ def _run(problem: Problem, settings: Settings, show: Callable[[Status], None] | 
             show(status._replace(stage=f"{settings.method}, seed {settings.seed}: {status.stage}"))
 
     try:
-        scores = train_controller(problem, settings, follow).record.scores
+        controller = train_controller(problem, settings, follow)
     except VglgenError as error:
         return SeedRun(settings.seed, math.inf, time.perf_counter() - began, 0, (), str(error))
-    seconds = time.perf_counter() - began
-    return SeedRun(settings.seed, scores["cost"], seconds, int(scores["steps"]), tuple(curve))
+    seconds, scores, verdict = (
+        time.perf_counter() - began,
+        controller.record.scores,
+        controller.verdict,
+    )
+    if verdict and not may_be_handed_over(controller):
+        return SeedRun(settings.seed, math.inf, seconds, 0, (), verdict.failures[0].text, verdict)
+    return SeedRun(
+        settings.seed, scores["cost"], seconds, int(scores["steps"]), tuple(curve), None, verdict
+    )

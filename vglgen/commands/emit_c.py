@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vglgen.audit.verdict import Verdict
+from vglgen.audit.verdict import AuditFailed, Verdict
+from vglgen.commands.auditing import audited, may_be_handed_over
 from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
@@ -44,7 +45,10 @@ def emit_c(
     """
     check_options(precision, extras, target)
     path = controller_path(file)
-    files, emitted = checked_sources(load(path), path, precision, extras, target)
+    controller = audited(load(path))
+    if controller.verdict and not may_be_handed_over(controller):
+        raise AuditFailed(controller.verdict, path, "No C was written.")
+    files, emitted = checked_sources(controller, path, precision, extras, target)
     return replace(emitted, backups=tuple(write_outputs(files)))
 
 
@@ -61,7 +65,7 @@ def verify(
             "--compiler is for a --target. For this machine's compiler, set VGLGEN_CC."
         )
     path = controller_path(file)
-    controller = load(path)
+    controller = audited(load(path))
     paths = tuple(path.with_name(f"{controller.problem.name}.{end}") for end in "hc")
     for source in paths:
         if not source.is_file():

@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -30,7 +29,7 @@ from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import description
 from vglgen.export.targets import TARGETS, cross_compile, target_named
 from vglgen.export.verification import verify_sources
-from vglgen.io.files import check_writable
+from vglgen.io.files import check_writable, command_line
 from vglgen.io.outputs import unclaimed, write_outputs
 from vglgen.limits import whole_number
 from vglgen.loop.system import Episodes
@@ -118,6 +117,9 @@ def report(
             reasons=given,
             footprints=chips,
             provenance=_provenance(bench, path, starts, seed),
+            replays=[
+                each.replay(path, *_plant_option(plant)) for each in bench.audit.verdict.failures
+            ],
             replay=_replay(bench, path, plant, starts, seed),
         )
     write_outputs({html: text.encode(errors="replace")}, named=[html])
@@ -178,11 +180,17 @@ def _code(bench: Bench, path: Path, targets: list[str]) -> tuple[list[Reason], l
 def _replay(
     bench: Bench, path: Path, plant: ModelSource | None, starts: str | Path | None, seed: int
 ) -> str:
-    words = ["vglgen", "simulate", str(path)]
-    if plant is not None:
-        words += ["--plant", str(plant) if isinstance(plant, str | Path) else "PLANT.py"]
+    words = ["vglgen", "simulate", str(path), *_plant_option(plant)]
     words += ["--starts", str(starts)] * (starts is not None) + ["--seed", str(seed)] * bool(seed)
-    return shlex.join(words + ["--precision", bench.precision])
+    return command_line(words + ["--precision", bench.precision])
+
+
+def _plant_option(plant: ModelSource | None) -> list[str]:
+    return (
+        []
+        if plant is None
+        else ["--plant", str(plant) if isinstance(plant, str | Path) else "PLANT.py"]
+    )
 
 
 def _provenance(bench: Bench, path: Path, starts: str | Path | None, seed: int) -> dict[str, str]:

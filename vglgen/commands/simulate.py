@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vglgen.audit.verdict import Verdict
 from vglgen.commands.benches import bench_for
 from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
@@ -30,8 +31,9 @@ from vglgen.problem import Signal
 class Simulated:
     """`columns` holds those of the CSV file, by name."""
 
-    ok: bool  # False if the run is known to have failed
+    ok: bool  # False if the run is known to have failed, or the controller its audit
     outcome: str
+    verdict: Verdict | None  # of the controller on its own model; None on another plant
     file: Path
     plant: str
     steps: int
@@ -101,8 +103,10 @@ def simulate_loop(
     write_outputs({csv: table.encode("utf-8-sig"), plot: picture}, named=[csv])
 
     first = zip(problem.states + drawn, [*run.states[0], *run.contexts[0]], strict=False)
+    verdict = None if bench.other else bench.controller.verdict or bench.audit.verdict
     return Simulated(
-        ok=run.succeeded is not False,
+        ok=run.succeeded is not False and (verdict is None or verdict.passed),
+        verdict=verdict,
         outcome=_outcome(bench, run),
         file=path,
         plant=problem.name,
@@ -164,5 +168,5 @@ def _outcome(bench: Bench, run: scenario.Run) -> str:
     if run.succeeded is None:
         return "not judged: the run ends less than one horizon after its last change"
     if run.succeeded:
-        return f"succeeded: it {bench.referee.criterion}"
-    return f"FAILED: to succeed, a run {bench.referee.criterion}"
+        return f"succeeded: it {bench.success.criterion}"
+    return f"FAILED: to succeed, a run {bench.success.criterion}"

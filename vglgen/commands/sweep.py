@@ -22,7 +22,7 @@ from vglgen.limits import available_cores, whole_number
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.plots.drawing import saved, styled
 from vglgen.plots.front import front_plot
-from vglgen.saved.file import to_json
+from vglgen.saved.file import FORMAT, to_json
 from vglgen.trials.pools import cluster, local_pool
 from vglgen.trials.space import DEFAULT_VARY, search_space, training_options
 from vglgen.trials.study import Study, Trial, front
@@ -80,7 +80,12 @@ def sweep(
     digest, release = hashlib.sha256(to_json(problem).encode()).hexdigest(), version("vglgen")
 
     with _alone_in(folder):
-        study = Study(folder, space, seed, {"model": digest, "target": target, "version": release})
+        study = Study(
+            folder,
+            space,
+            seed,
+            {"model": digest, "target": target, "version": f"{release}, format {FORMAT}"},
+        )
         before = study.finished()
         trials = max(trials, max(before, default=0) + 1)
         if (left := trials - len(before)) > 0:
@@ -120,10 +125,10 @@ def _keep_best(
     trained = [trial for trial in trials if not trial.error]
     if not trained:
         raise CheckFailed(f"Every trial failed. The first: {trials[0].error}")
-    edge = front([trial for trial in trained if trial.keeps_constraints])
+    edge = front([trial for trial in trained if trial.passed])
     best = next((t for t in reversed(edge) if budget is None or t.instructions <= budget), None)
 
-    facts = ("cost", "instructions", "flash", "keeps_constraints", "error")
+    facts = ("cost", "instructions", "flash", "keeps_constraints", "passed", "error")
     header = ["trial", *trials[0].settings, "front", *facts]
     rows = [
         [t.number, *t.settings.values(), t in edge, *(getattr(t, fact) for fact in facts)]
@@ -135,7 +140,9 @@ def _keep_best(
     file = folder / f"{name}.vgl"
     write_outputs({csv: to_csv(header, rows).encode(), plot: picture})
     if not edge:
-        raise CheckFailed(f"Every trial breaks the soft constraints; see {csv}. Loosen them.")
+        raise CheckFailed(
+            f"Every trial fails its audit; see {csv}. The first: {trained[0].failure}"
+        )
     if best is None:
         raise CheckFailed(
             f"No trial fits {budget} instructions per step, so {file} was not written: the "

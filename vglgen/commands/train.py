@@ -1,6 +1,6 @@
 """`vglgen train`."""
 
-import math
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from vglgen.audit.verdict import AuditFailed, Verdict
+from vglgen.commands.auditing import may_be_handed_over
 from vglgen.commands.emit_c import Emitted, checked_sources
 from vglgen.commands.locate import FAILED, GENERATED, UNFINISHED, precision_beside
 from vglgen.commands.resume import keep, resumed
 from vglgen.compiler.numbers import Precision
+from vglgen.errors import InputError, VglgenError
 from vglgen.io.files import check_writable
 from vglgen.io.outputs import is_ours, write_outputs
 from vglgen.learn.session import Status
@@ -65,6 +67,12 @@ def save(
             files, emitted = checked_sources(controller, file, precision, **options)
     except KeyboardInterrupt:
         raise keep(controller, file) from None
+    except VglgenError as error:
+        kept = file.with_suffix(UNFINISHED)
+        with contextlib.suppress(InputError):  # the disk may be full
+            write_outputs({kept: serialised(controller)})
+            error.args = (f"{error}\nThe trained controller is kept in {kept}.",)
+        raise
     backups = write_outputs(files | {file: serialised(controller)})
     if (
         controller.verdict
@@ -93,7 +101,12 @@ def trained(
         controller = train_controller(problem, settings, on_progress)
     except Stopped as stopped:
         raise keep(stopped.controller, file) from None
-    refuse_failed(controller, file, for_study=settings.for_study)
+    if controller.verdict and not may_be_handed_over(controller):
+        kept = file.with_suffix(FAILED)
+        write_outputs({kept: serialised(controller)})
+        raise AuditFailed(
+            controller.verdict, kept, f"No C was written. It is kept as {kept}, for study."
+        )
     scores = controller.record.scores
     return controller, Trained(
         name=problem.name,
@@ -108,17 +121,3 @@ def trained(
         verdict=controller.verdict,
         renewed=(),
     )
-
-
-def refuse_failed(controller: TrainedController, file: Path, for_study: bool) -> None:
-    """A method for study may write what fails, unless that has no finite cost to study."""
-    verdict = controller.verdict
-    if (
-        not verdict
-        or verdict.passed
-        or (for_study and math.isfinite(controller.record.scores["cost"]))
-    ):
-        return
-    kept = file.with_suffix(FAILED)
-    write_outputs({kept: serialised(controller)})
-    raise AuditFailed(verdict, kept, f"No C was written. It is kept as {kept}, for study.")

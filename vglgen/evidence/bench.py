@@ -10,8 +10,9 @@ from vglgen.analysis.design import Design
 from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
 from vglgen.analysis.prior import Prior, with_resting_input
 from vglgen.analysis.scales import Scales
+from vglgen.audit.audit import Audit, audit
 from vglgen.compiler.numbers import Precision
-from vglgen.evidence.outcomes import Referee
+from vglgen.evidence.outcomes import SuccessRule
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.loop.law import ControlLaw
@@ -68,8 +69,8 @@ class Bench:
         return ReferencePlant(self.system, LOOKS)
 
     @cached_property
-    def referee(self) -> Referee:
-        return Referee(self.system, self.scales, self.prior)
+    def success(self) -> SuccessRule:
+        return SuccessRule(self.system, self.scales, self.prior)
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -86,7 +87,13 @@ class Bench:
         return law_drive(ControlLaw(self.system, self.prior.clipped_lqr))
 
     @cached_property
+    def audit(self) -> Audit:
+        own, plant = self.controller, self.system if self.other else None
+        return audit(own.system, own.policy, own.weights, plant)
+
+    @cached_property
     def equilibria(self) -> list[Equilibrium]:
+        """On the nominal plant as written, for plots. The audit looks further."""
         return equilibria_at_rest(self.loop, self.scales, self.prior)
 
     def on(self, plant: Problem) -> "Bench":

@@ -1,10 +1,11 @@
 """The figures of `vglgen evaluate`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import casadi as ca
 import numpy as np
 
+from vglgen.audit.verdict import Verdict
 from vglgen.compiler.symbolic import column
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.gap import Gap, measure_gap
@@ -33,7 +34,7 @@ class Resting:
 
 @dataclass(frozen=True)
 class Violation:
-    """Of one soft constraint `a <= b`, in the order declared. It is sampled, and no guarantee."""
+    """Of one constraint `a <= b`, in the order declared. It is sampled, and no guarantee."""
 
     worst: float  # the largest a - b, between samples too; negative if it was always kept
     share: float  # of the episodes, that break it at all
@@ -41,9 +42,11 @@ class Violation:
 
 @dataclass(frozen=True)
 class Evaluation:
+    ok: bool
+    verdict: Verdict
     name: str
     episodes: int
-    cost: float  # the mean, on the model as written
+    cost: float  # the mean, on the model as written, without the starts that nothing can save
     lqr_cost: float | None
     success: Success
     violations: list[Violation]
@@ -58,23 +61,40 @@ def outcomes(bench: Bench, episodes: Episodes, lqr: bool = False) -> Outcomes:
     for first in range(0, len(episodes), size):
         part = episodes[first : first + size]
         drive = bench.lqr if lqr and bench.lqr else bench.drive(len(part))
-        parts.append(bench.referee(part, bench.plant.run(part, drive)))
+        parts.append(bench.success(part, bench.plant.run(part, drive)))
     return Outcomes.joined(parts)
 
 
 def evaluation(bench: Bench, episodes: Episodes, optimal: int) -> Evaluation:
     """IPOPT solves the first `optimal` episodes."""
     own, count = outcomes(bench, episodes), len(episodes)
-    successes = int(own.succeeded.sum())
+    audit, criterion = bench.audit, bench.success.criterion
+    verdict, resting = audit.verdict, _resting(bench)
+    if not bench.system.problem.ends:
+        own.succeeded[own.succeeded] = audit.lasts(episodes[own.succeeded])
+        criterion += ", and goes on so for ten horizons"
+    if resting and audit.stability:
+        radius = max(point.radius for point in (*audit.stability.points, *bench.equilibria))
+        resting = replace(resting, radius=radius)
+    if resting and {"unstable", "never settles"} & {failure.kind for failure in verdict.failures}:
+        resting = replace(resting, stable=False)
+    successes, savable = int(own.succeeded.sum()), ~bench.controller.cuts_off(episodes)
+    savable |= not savable.any()
     return Evaluation(
+        ok=verdict.passed,
+        verdict=verdict,
         name=bench.system.problem.name,
         episodes=count,
-        cost=float(own.costs.mean()),
-        lqr_cost=float(outcomes(bench, episodes, lqr=True).costs.mean()) if bench.lqr else None,
-        success=Success(successes / count, lower_bound(successes, count), bench.referee.criterion),
-        violations=[Violation(float(v.max()), float((v > 0).mean())) for v in own.violations],
-        resting=_resting(bench),
-        gap=measure_gap(bench, episodes[:optimal]) if optimal else None,
+        cost=float(own.costs[savable].mean()),
+        lqr_cost=float(outcomes(bench, episodes, lqr=True).costs[savable].mean())
+        if bench.lqr
+        else None,
+        success=Success(successes / count, lower_bound(successes, count), criterion),
+        violations=[
+            Violation(float(v.max()), float((v > 0).mean())) for v in own.violations[:, savable]
+        ],
+        resting=resting,
+        gap=measure_gap(bench, episodes[savable][:optimal]) if optimal else None,
     )
 
 

@@ -56,7 +56,7 @@ def degradations(bench: Bench, episodes: Episodes) -> list[Degradation]:
         given = faulty.system.adopted(case.episodes or episodes)
         with np.errstate(all="ignore"):
             run = faulty.run(given)
-            result = bench.referee(given, replace(run, states=run.states[:, : bench.system.ns]))
+            result = bench.success(given, replace(run, states=run.states[:, : bench.system.ns]))
             cost, successes = result.costs.mean(), int(result.succeeded.sum())
             base = found[0].cost if found else cost
             change = 0.0 if cost == base else float((cost - base) / abs(base))

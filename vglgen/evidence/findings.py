@@ -1,21 +1,20 @@
-"""From the evidence to a verdict: fixed rules, each giving one sentence."""
+"""The audit's verdict as the report gives it, with cautions about what lies beyond the model."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
+from vglgen.analysis.margins import worst_margins
+from vglgen.audit.wording import margins_text
 from vglgen.evidence.bench import Bench
-from vglgen.evidence.collection import LONGER, MIN_SUCCESS, Evidence
+from vglgen.evidence.collection import Evidence
 from vglgen.evidence.outcomes import CONFIDENCE, lower_bound
 
 Level = Literal["fail", "caution", "pass"]
 LEVELS: tuple[Level, ...] = ("fail", "caution", "pass")
 
-MAX_GAP = 0.1
-LEAST_PHASE, LEAST_GAIN = 30.0, 2.0  # degrees, and a factor either way
+_USUAL_PHASE, _USUAL_GAIN, _USUAL_SUCCESS = 30.0, 6.0, 0.95
 _CLOSE = 0.02  # to the optimum
 _SUCCESS_LOST, _COST_ADDED = 0.1, 0.5  # by a fault that counts as harmful
 _COARSE = 0.05  # a change of cost under a finer integrator
@@ -30,47 +29,32 @@ class Reason:
 def reasons(
     bench: Bench, found: Evidence, min_success: float | None, max_gap: float | None
 ) -> list[Reason]:
+    verdict = bench.audit.verdict
     return [
-        *_success(bench, found, min_success),
+        *(Reason("fail", f"{each.text} {each.remedy}") for each in verdict.failures),
+        *(Reason("pass", text) for text in (verdict.tried if verdict.passed else ())),
+        *_success(found, min_success),
         *_cost(found, max_gap),
-        *_constraints(bench, found),
-        *_stability(bench, found),
+        *_margins(found),
         *_faults(found),
     ]
 
 
-def _success(bench: Bench, found: Evidence, required: float | None) -> Iterator[Reason]:
+def _success(found: Evidence, required: float | None) -> Iterator[Reason]:
     count, successes = len(found.episodes), int(found.own.succeeded.sum())
-    if lost := int(np.isinf(found.own.costs).sum()):
-        yield Reason("fail", f"{lost} of {count} episodes diverge to an overflow or a NaN.")
-    text = f"{successes} of {count} {'sampled' if found.random else 'given'} episodes succeed"
+    text = f"{successes} of {count} {'sampled' if found.random else 'given'} episodes succeed within the horizon"
     if found.random:
         bound = math.floor(1000 * lower_bound(successes, count)) / 1000
         text += f", so the rate is at least {bound:.1%} with {CONFIDENCE:.0%} confidence"
-    least = MIN_SUCCESS if required is None else required
-    if successes >= least * count:
-        if bench.referee.criterion == "stays finite":
-            yield Reason("caution", f"{text}; but in this model that means only staying finite.")
-        else:
-            yield Reason("pass", f"{text}.")
-        return
-
-    text, slow = f"Only {text}.", found.prolonged
-    if slow.any():
-        text += (
-            f" Of {len(slow)} failures that were run for {LONGER} horizons, {slow.sum()} settle by "
-            "then: the loop is slow."
+    if required is not None and successes < required * count:
+        yield Reason("fail", f"Only {text}. At least {100 * required:g}% must succeed.")
+    elif not found.random and not found.lasts.all():
+        yield Reason(
+            "fail",
+            f"From {(~found.lasts).sum()} of the {count} given starts the loop fails in the long run.",
         )
-    hopeless = bool(found.hopeless) and all(found.hopeless)
-    if hopeless:
-        text += (
-            f" From each of {len(found.hopeless)} failed starts IPOPT's optimum fails too, at much "
-            "the same cost, so look at the model's starts, costs and horizon."
-        )
-    if required is None and (found.eventually >= least or hopeless):
-        yield Reason("caution", text)
     else:
-        yield Reason("fail", f"{text} At least {100 * least:g}% must succeed.")
+        yield Reason("pass" if successes >= _USUAL_SUCCESS * count else "caution", f"{text}.")
 
 
 def _cost(found: Evidence, max_gap: float | None) -> Iterator[Reason]:
@@ -78,18 +62,19 @@ def _cost(found: Evidence, max_gap: float | None) -> Iterator[Reason]:
     if gap is None or not gap.starts:
         why = "IPOPT solved no start" if gap else "give --optimal N to have IPOPT solve N starts"
         yield Reason("caution", f"The distance from the optimum is unknown: {why}.")
+    elif gap.broken:
+        yield Reason("caution", "No gap to the optimum is given, since it breaks a constraint.")
     else:
         mean = 0.0 if gap.cost == gap.optimum else gap.mean
         size = f"{abs(mean):.2%} {'below' if mean < 0 else 'above'}" if mean < 100 else "far above"
         text = (
             f"The cost is {size} IPOPT's optimum, over {gap.starts} start{'s' * (gap.starts > 1)}"
         )
-        most = MAX_GAP if max_gap is None else max_gap
         if max_gap is None and gap.hedged and _CLOSE < mean < math.inf:
             hedge = "Part of that pays for noise or uncertainty, which the optimum is spared"
             yield Reason("caution", f"{text}. {hedge}.")
-        elif not mean <= most:
-            yield Reason("fail", f"{text}; at most {100 * most:g}% is allowed.")
+        elif max_gap is not None and not mean <= max_gap:
+            yield Reason("fail", f"{text}; at most {100 * max_gap:g}% is allowed.")
         else:
             yield Reason("pass" if mean <= _CLOSE else "caution", f"{text}.")
     if found.lqr is not None and found.lqr.succeeded.sum() >= found.own.succeeded.sum():
@@ -98,32 +83,12 @@ def _cost(found: Evidence, max_gap: float | None) -> Iterator[Reason]:
             yield Reason("caution", f"Clipped LQR costs less: {lqr:.4g} against {own:.4g}.")
 
 
-def _constraints(bench: Bench, found: Evidence) -> Iterator[Reason]:
-    if len(found.own.violations):
-        broken = int(bench.referee.breaks(found.own.violations).any(axis=0).sum())
-        text = f"of {len(found.episodes)} episodes break a soft constraint by more than a trace."
-        yield Reason("caution" if broken else "pass", f"{broken or 'None'} {text}")
-
-
-def _stability(bench: Bench, found: Evidence) -> Iterator[Reason]:
-    if not (points := bench.equilibria):
-        return
-    radius = max(point.radius for point in points)
-    if not all(point.stable for point in points):
-        text = f"The loop is unstable at its resting point, with a pole of radius {radius:.4f}."
-        yield Reason("fail", text)
-        return
-    if any(not point.found for point in points):
-        yield Reason("caution", "No steady state of the loop was found near the resting point.")
-    phase = min(each.phase for each in found.margins)
-    down, up = max(m.gain_down for m in found.margins), min(m.gain_up for m in found.margins)
-    shift = f"{phase:.0f}° of phase" if math.isfinite(phase) else "any phase"
-    gains = f"× {down:.2g} to × {up:.3g}" if math.isfinite(up) else f"× {down:.2g} upwards"
-    text = f"The loop is stable at rest. Each input alone tolerates {shift}, or gains from {gains}"
-    if phase >= LEAST_PHASE and up >= LEAST_GAIN and down <= 1 / LEAST_GAIN:
-        yield Reason("pass", f"{text}.")
-    else:
-        yield Reason("caution", f"{text}: less than the usual {LEAST_PHASE:g}° and 6 dB.")
+def _margins(found: Evidence) -> Iterator[Reason]:
+    if found.margins:
+        least = worst_margins(found.margins)
+        if least.phase < _USUAL_PHASE or least.decibels < _USUAL_GAIN:
+            usual = f"the usual {_USUAL_PHASE:g}° and {_USUAL_GAIN:g} dB"
+            yield Reason("caution", f"Its least margins, {margins_text(least)}, are under {usual}.")
 
 
 def _faults(found: Evidence) -> Iterator[Reason]:
@@ -136,7 +101,7 @@ def _faults(found: Evidence) -> Iterator[Reason]:
         if case.fault == "finer integrator":
             change = f"changes by {case.change:+z.1%}" if math.isfinite(case.change) else "diverges"
             yield Reason(
-                "fail" if failing else "pass" if abs(case.change) <= _COARSE else "caution",
+                "pass" if abs(case.change) <= _COARSE and not failing else "caution",
                 f"With a finer integrator the cost {change}, and success goes from "
                 f"{base.success:.0%} to {case.success:.0%} of {found.faulted} episodes.",
             )

@@ -24,6 +24,7 @@ class Gap:
     worst: float = math.nan  # the same for one start, with |optimum| at least a tenth of its mean
     lqr: float | None = None  # the mean gap of clipped LQR
     hedged: bool = False  # the controller also pays for noise or uncertainty that is absent here
+    broken: int = 0  # starts where it breaks a constraint that IPOPT keeps; there is then no gap
 
 
 def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | None = None) -> Gap:
@@ -35,9 +36,17 @@ def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | Non
     if not len(solved):
         return Gap(0, unsolved)
     episodes = episodes[solved]
-    own = bench.referee(episodes, bench.run(episodes))
+    own = bench.success(episodes, bench.run(episodes))
     found = np.array([plan.cost for plan in plans if plan])
-    optima = np.where((own.violations <= 0).all(axis=0), np.minimum(found, own.costs), found)
+    if broken := int(bench.success.breaks(own.violations).any(axis=0).sum()):
+        return Gap(
+            len(solved),
+            unsolved,
+            cost=float(own.costs.mean()),
+            optimum=float(found.mean()),
+            broken=broken,
+        )
+    optima = np.minimum(found, own.costs)
     typical = abs(optima).mean()
     lqr = bench.lqr and bench.plant.run(episodes, bench.lqr).costs.mean()
     return Gap(
@@ -50,7 +59,7 @@ def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | Non
         mean=_excess(own.costs.mean(), optima.mean()),
         worst=max(_excess(c, o, typical / 10) for c, o in zip(own.costs, optima, strict=True)),
         lqr=None if lqr is None else _excess(lqr, optima.mean()),
-        hedged=bool(bench.system.nw or bench.system.problem.uncertain),
+        hedged=bench.system.hedged,
     )
 
 

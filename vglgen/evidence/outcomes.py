@@ -1,4 +1,4 @@
-"""What became of each episode: whether it succeeded, and how far it broke the soft constraints."""
+"""What became of each episode: whether it succeeded, and how far it broke the constraints."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,17 @@ import casadi as ca
 import numpy as np
 from scipy.special import betaincinv
 
+from vglgen.analysis.constraints import TOLERANCE
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
+from vglgen.analysis.stops import Stops
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.simulation import Trajectories
 from vglgen.loop.system import Episodes, System
 
 CONFIDENCE = 0.95
-_FINER = 4  # looks at the constraints, per substep
 _SETTLED = 0.02
-_SLIGHT = 0.01  # of the starts' typical distance to a soft constraint
 
 
 def lower_bound(successes: int, trials: int) -> float:
@@ -32,7 +32,7 @@ class Outcomes:
 
     costs: np.ndarray  # infinite where the run stopped being finite
     succeeded: np.ndarray
-    violations: np.ndarray  # each soft constraint's worst value, between samples too
+    violations: np.ndarray  # each constraint's worst value, between samples too
 
     @classmethod
     def joined(cls, parts: list["Outcomes"]) -> "Outcomes":
@@ -40,19 +40,15 @@ class Outcomes:
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in fields))
 
 
-class Referee:
-    """A model states costs and not goals, so success is read off its structure: see `criterion`."""
+class SuccessRule:
+    """Whether one episode went well within its horizon: see `criterion`. It gives no verdict."""
 
     def __init__(self, system: System, scales: Scales, prior: Prior | None) -> None:
         self.system, self.scales, problem = system, scales, system.problem
-        s, u, context, noise = system.symbols()
-        rewards = problem("stop_costs", **system.signals(s, context))
-        self._stops = Batched([s, context], [system.boundaries(s, context), rewards])
-        rewards = self._stops(scales.states, scales.contexts)[1]
-        self._goals, self._falls = rewards.max(axis=1) < 0, rewards.min(axis=1) > 0
-
+        s, _, context, _ = system.symbols()
+        self.stops = Stops(system, scales)
         self._excess = None
-        if prior and prior.attracts:
+        if prior and prior.attracts and not problem.ends:
             p = context[: system.np, 0]
             # Only the plant is away from rest: an integral has to be, to cancel a disturbance.
             rest, command = prior.state(p), prior.command(p)
@@ -71,26 +67,22 @@ class Referee:
     def criterion(self) -> str:
         """What an episode must do to count as a success."""
         clauses = ["stays finite"]
-        clauses += ["reaches a rewarded stop"] * bool(self._goals.any())
-        clauses += ["avoids every penalised stop"] * bool(self._falls.any())
-        clauses += ["keeps the soft constraints"] * bool(len(self.scales.constraints))
+        clauses += ["reaches a rewarded stop"] * bool(self.stops.goals.any())
+        clauses += ["avoids every penalised stop"] * bool(self.stops.falls.any())
+        clauses += ["keeps the constraints"] * bool(len(self.scales.constraints))
         if self._excess:
             clauses.append(f"settles (ends with under {_SETTLED:.0%} of a typical start's cost)")
         return ", ".join(clauses)
 
     def breaks(self, violations: np.ndarray) -> np.ndarray:
         """Which violations are more than slight."""
-        return ~(violations <= _SLIGHT * self.scales.constraints[:, None])
+        return ~(violations <= TOLERANCE * self.scales.constraints[:, None])
 
     def __call__(self, episodes: Episodes, run: Trajectories) -> Outcomes:
         final, context = run.states[-1], episodes.context
         succeeded = np.isfinite(run.costs)
-        if len(self._goals):
-            distances = self._stops(final, context)[0] / self.scales.boundaries[:, None]
-            reached = np.nan_to_num(distances).argmin(axis=0)
-            succeeded &= ~(run.stopped & self._falls[reached])
-            if self._goals.any():
-                succeeded &= run.stopped & self._goals[reached]
+        fell, missed = self.stops.failed(final, context, run.stopped)
+        succeeded &= ~fell & ~missed
         if self._excess:
             succeeded &= run.stopped | (
                 self._excess(final, context)[0][0] <= _SETTLED * self._typical

@@ -133,7 +133,7 @@ def run_scenario(
         cost -= discount**end * float(plant.terminal_cost(run.states[-1], context)[0][0, 0])
 
     with np.errstate(all="ignore"):
-        succeeded = bool(bench.referee(part, run).succeeded[0])
+        succeeded = bool(bench.success(part, run).succeeded[0])
         violated |= _violates(bench, part, run)
     had_time = bool(run.stopped[0]) or end - first >= system.problem.horizon
     contexts, given, commands, flags = map(np.array, zip(*log, strict=True))
@@ -157,7 +157,7 @@ def lengthened(episode: Episodes, steps: int, rng: np.random.Generator) -> Episo
 
 def _violates(bench: Bench, part: Episodes, run: Trajectories) -> bool:
     return bool(len(bench.scales.constraints)) and bool(
-        bench.referee.breaks(bench.referee(part, run).violations).any()
+        bench.success.breaks(bench.success(part, run).violations).any()
     )
 
 

@@ -1,7 +1,10 @@
 """The static functions of the emitted C: one for each stage of the law, and a few round them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
+
+import casadi as ca
 
 from vglgen.compiler.graph import Graph
 from vglgen.compiler.numbers import FORMATS, Precision
@@ -26,6 +29,7 @@ class Routine(NamedTuple):
     about: str
     inputs: list[str]  # only those that it reads
     outputs: dict[str, int]  # with their sizes
+    renewed: list[str]  # the outputs that it calls `next_...`
     body: list[str]
     needs_sound_input: bool = False
 
@@ -37,10 +41,16 @@ class Routines:
         system, problem = controller.system, controller.problem
         self.tables = tables = Tables(system, folded(controller.policy, controller.weights))
         self.printer = Printer(FORMATS[precision], vector=False, dense=tables.product)
-        law = ControlLaw(system, thaw(tables.law.formula), self.printer.format.dtype)
+        law = ControlLaw(
+            system, thaw(tables.law.formula), self.printer.format.dtype, controller.transfer
+        )
         self.fields = [field for field in law.memory.fields if field.name != "previous"]
-        self._sizes = dict.fromkeys(_PER_CONTROL, system.nu) | {"x": system.nx, "p": system.np}
-        self._sizes |= {field.name: len(field.elements) for field in self.fields}
+        self.sizes = dict.fromkeys(_PER_CONTROL, system.nu) | {
+            "x": system.nx,
+            "p": system.np,
+            "bumpless": 1,
+        }
+        self.sizes |= {field.name: len(field.elements) for field in self.fields}
         self._macros = macros(problem)
         self._macros |= dict.fromkeys(_PER_CONTROL, self._macros["u"])
 
@@ -62,6 +72,9 @@ class Routines:
         ]
         self.fallback = self._routine("fallback", "The command on bad input.", fallback)
         self.fill = self._routine("fill", "The memory after a long time under one command.", start)
+        self.check = self._routine(
+            "check", "Above zero beyond a face of the region.", partial(_outside, controller)
+        )
         self.initial = self._routine(
             "initial",
             "The command that is taken to have acted before the first step.",
@@ -76,7 +89,7 @@ class Routines:
     def _routine(self, name: str, about: str, function: Callable[[Ports, Trace], Ports]) -> Routine:
         """The step itself keeps `previous`, which the fallback needs in every controller."""
         trace, tables = Trace(), self.tables
-        ports = {key: trace.input(key, size) for key, size in self._sizes.items()}
+        ports = {key: trace.input(key, size) for key, size in self.sizes.items()}
         outputs = {k: v for k, v in function(ports, trace).items() if k != "previous"}
         formula = idiomatic(without_constant_work(trace.formula(outputs), tables.law.weights))
         graph = Graph()
@@ -85,21 +98,35 @@ class Routines:
         given = {
             n: self._element(k, i) for k, nodes in arguments.items() for i, n in enumerate(nodes)
         }
+        read = set(graph.ancestors(node for nodes in results.values() for node in nodes))
+        inputs = [key for key, nodes in arguments.items() if read.intersection(nodes)]
+        # Memory, and whatever is also read, is written to a copy.
+        renewed = [k for k in results if k in inputs or any(k == f.name for f in self.fields)]
         targets = [
-            (f"{self._element(key, i, written=True)} = {{}};", node)
+            (f"{self._element(key, i, renewed)} = {{}};", node)
             for key, nodes in results.items()
             for i, node in enumerate(nodes)
         ]
         given |= tables.entries(graph)
         places, declarations = tables.arrays(graph, self.printer.type("real"))
-        taken = [*self._sizes, *places.values(), "i"]
+        taken = [*self.sizes, *places.values(), "i"]
         body = declarations + self.printer.block(graph, targets, given, places, taken)
-        read = set(graph.ancestors(node for _, node in targets))
-        inputs = [key for key, nodes in arguments.items() if read.intersection(nodes)]
         sizes = {key: len(nodes) for key, nodes in results.items()}
-        return Routine(name, about, inputs, sizes, body[1:] if body[:1] == [""] else body)
+        return Routine(name, about, inputs, sizes, renewed, body[1:] if body[:1] == [""] else body)
 
-    def _element(self, array: str, index: int, written: bool = False) -> str:
-        if array in self._macros:
-            return f"{array}[{self._macros[array][index]}]"
-        return f"{'next_' * written}{array}[{index}]"
+    def _element(self, array: str, index: int, renewed: Collection[str] = ()) -> str:
+        place = self._macros[array][index] if array in self._macros else index
+        return f"{'next_' * (array in renewed)}{array}[{place}]"
+
+
+def _outside(controller: TrainedController, ports: Ports, trace: Trace) -> Ports:
+    """What the box cannot say: unsavable starts, and an angle that has gone too far round."""
+    given = column(ports["x"], ports["p"], 1)
+    values = [ca.dot(ca.sparsify(ca.DM(face)), given) for face in controller.faces]
+    for i, (state, (low, high)) in enumerate(
+        zip(controller.problem.states, controller.region, strict=False)
+    ):
+        if state.period and high - low < state.period and controller.saved_design:
+            turns = (given[i] - (low + high) / 2) * (1 / state.period)
+            values.append(ca.fabs(turns - ca.floor(turns + 0.5)) - (high - low) / 2 / state.period)
+    return {"beyond": ca.mmax(column(*values))} if values else {}

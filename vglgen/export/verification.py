@@ -38,6 +38,10 @@ def verify_sources(
     steps = min(2**14, 2**28 // (1 + len(controller.weights)))  # about a second's worth
     count = max(8, min(64, steps // system.problem.horizon))
     episodes = system.sample(np.random.default_rng(2**62), count)
+    # From a start that nothing can save, both may overflow.
+    savable = ~controller.cuts_off(episodes)
+    episodes = episodes[savable] if savable.any() else episodes
+    count = len(episodes)
     plant, python = ReferencePlant(system), law_drive(controller.loop.law)
     compiled.reset(count)
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)

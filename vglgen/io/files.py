@@ -1,9 +1,11 @@
 """Finding the bundled files, and writing files so that a crash leaves the old ones whole."""
 
 import os
+import shlex
+import subprocess
 import sys
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -64,3 +66,8 @@ def check_writable(folder: Path) -> None:
 def cache_folder() -> Path:
     """Absolute, since Windows loads no library by a relative path."""
     return Path(os.environ.get("VGLGEN_CACHE") or platformdirs.user_cache_dir("vglgen")).absolute()
+
+
+def command_line(words: Sequence[str]) -> str:
+    """For the user to paste into this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -51,11 +51,6 @@ class Settings:
             raise InputError(f"The method '{method}' has no option --{flag}. Leave it out.")
         return cls(**common, own=own)
 
-    @property
-    def for_study(self) -> bool:
-        """Whether the run may hand over a controller that fails its audit."""
-        return self.method != "auto" or self.iterations is not None
-
     def recorded(self) -> dict[str, Any]:
         """What shaped the result, for the controller file."""
         common = {k: v for k, v in asdict(self).items() if k not in ("threads", "own")}

@@ -10,6 +10,7 @@ from vglgen.loop.policy import Policy
 from vglgen.loop.stages import Ports, Stage
 from vglgen.loop.stages.decision import Decision
 from vglgen.loop.stages.limiter import Limiter
+from vglgen.loop.stages.transfer import Transfer
 from vglgen.loop.system import System
 
 
@@ -17,15 +18,21 @@ class ControlLaw:
     """From the measured state `x` and the parameters `p` to the command `u`.
 
     With a `dtype`, the limits are drawn in by enough to hold exactly in that precision.
+    A `transfer` acts only after a reset to a given command, so only the emitted C has one.
     """
 
     def __init__(
-        self, system: System, policy: Policy, dtype: type[np.floating] | None = None
+        self,
+        system: System,
+        policy: Policy,
+        dtype: type[np.floating] | None = None,
+        transfer: Transfer | None = None,
     ) -> None:
         self.system, self.policy = system, policy
         self.actuators = Actuators(system.problem, dtype)
         self.stages: list[Stage] = [
             Decision(system, policy),
+            *filter(None, [transfer]),
             Limiter(self.actuators),
             *system.stages,
         ]

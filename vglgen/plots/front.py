@@ -11,8 +11,8 @@ def front_plot(
 ) -> Figure:
     figure, (axes,) = panels(1, 1, 3.6)
     groups: list[tuple[str, list[Trial], dict]] = [
-        ("trial", [t for t in trials if t.keeps_constraints], {"color": GREY, "marker": "."}),
-        ("breaks constraints", [t for t in trials if not t.keeps_constraints], {"color": RED}),
+        ("trial", [t for t in trials if t.passed], {"color": GREY, "marker": "."}),
+        ("fails its audit", [t for t in trials if not t.passed], {"color": RED}),
         ("front", front, {"color": BLUE, "marker": "o", "ls": "-", "drawstyle": "steps-post"}),
         ("kept", [best] if best else [], {"color": ORANGE, "marker": "*", "markersize": 13}),
     ]

@@ -43,7 +43,7 @@ def page(bench: Bench, found: Evidence, **facts: Any) -> str:
         worst=list(zip(named, values, strict=True)),
         worst_csv=base64.b64encode(table.encode("utf-8-sig")).decode(),
         constraints=[text for text, _ in constraint_texts(problem)],
-        broken=bench.referee.breaks(found.own.violations).sum(axis=1),
+        broken=bench.success.breaks(found.own.violations).sum(axis=1),
         lower_bound=lower_bound,
         number=_number,
         percent=_percent,

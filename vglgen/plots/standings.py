@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from vglgen.audit.verdict import Verdict
+
 
 @dataclass(frozen=True)
 class SeedRun:
@@ -17,6 +19,7 @@ class SeedRun:
     steps: int
     curve: tuple[tuple[float, float], ...]  # (seconds, the best held-out cost so far)
     error: str | None = None
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ onto the rows by the least distance that the critic's curvature measures, within
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.constraints import TOLERANCE
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, operation_count
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
-from vglgen.loop.system import System
+from vglgen.loop.system import TRAINING_LOOKS, System
 from vglgen.problem import ranges
 
 _NEWTON_STEPS = 3
@@ -34,21 +35,30 @@ class Barrier:
         for _ in range(problem.delay + 1):
             before, state = state, system.advance(state, u, context, noise, windup=True)[0]
         mixed = system.constraints(s, u, s, context)
-        later = system.constraints(before, u, state, context)
-        values = column(*(mixed[i] if ca.depends_on(mixed[i], u) else later[i] for i in reached))
-        back_offs = self._back_offs(values, [s, u, context, noise])
-        p = context[: system.np, 0]
-        values = ca.Function("rows", [s, u, context, noise], [values])(s, u, *system.nominal(p))
-        kept = [
-            k
-            for k, i in enumerate(reached)
-            if back_offs[k] <= _MOST_BACK_OFF * scales.constraints[i]
-            and operation_count(values[k])
-            <= operations * (4 if _is_linear(values[k], column(s, u)) else 1)
-        ]
-        self.rows = [reached[k] for k in kept]
-        if kept:
-            values = ((values + back_offs) / scales.constraints[reached])[kept]
+        first, last = (system.constraints(before, u, end, context) for end in (before, state))
+        between = system.constraints_between(before, u, context, noise, TRAINING_LOOKS)
+        inputs, p, rows = [s, u, context, noise], context[: system.np, 0], []
+        for i in reached:
+            direct = ca.depends_on(mixed[i], u)
+            margin, value = scales.constraints[i], mixed[i] if direct else last[i]
+            back_off, own = self._back_off(value, inputs), [value]
+            # Where the path bulges, the later part of the step gets rows too.
+            for share, values in () if direct else between:
+                chord = first[i] + share * (last[i] - first[i])
+                if (
+                    0.5 <= share < 1
+                    and self._largest(values[i] - chord, last[i], inputs) > TOLERANCE * margin / 2
+                ):
+                    own.insert(-1, values[i] - TOLERANCE * margin / 4)
+            own = ca.Function("rows", inputs, [(column(*own) + back_off) / margin])(
+                s, u, *system.nominal(p)
+            )
+            affordable = operations * (4 if _is_linear(own, column(s, u)) else 1)
+            if back_off <= _MOST_BACK_OFF * margin and operation_count(own[-1]) <= affordable:
+                self.rows.append(i)
+                rows.append(own)
+        if rows:
+            values = column(*rows)
             self._rows = ca.Function("barrier", [s, u, p], [values, ca.jacobian(values, u)])
             self._steps = 1 if _is_linear(values, u) else _NEWTON_STEPS
 
@@ -58,7 +68,7 @@ class Barrier:
             return aim
         at = clip(aim, *self.system.box(seen))
         values, slopes = self._rows(seen, at, p)
-        for k in range(len(self.rows)):
+        for k in range(values.numel()):
             slope = slopes[k, :].T
             way = np.linalg.inv(curvature) @ slope
             excess = ca.fmax(values[k] + ca.dot(slope, aim - at), 0)
@@ -73,7 +83,7 @@ class Barrier:
         u, sizes = clip(wanted, low, high), self.scales.command_spread**2
         for _ in range(self._steps):
             at, (values, slopes) = u, self._rows(seen, u, p)
-            for k in range(len(self.rows)):
+            for k in range(values.numel()):
                 slope = slopes[k, :].T
                 for _ in range(slope.nnz()):  # each pass takes one more control to its limit
                     free = ca.if_else(slope > 0, u > low, u < high)
@@ -97,26 +107,29 @@ class Barrier:
             and not (problem.deadlines[i] or ca.depends_on(value, signals.get("clock", column())))
         ]
 
-    def _back_offs(self, values: ca.SX, inputs: list[ca.SX]) -> np.ndarray:
-        """How far hidden values, noise and the sensors' errors can move each row."""
-        system, scales = self.system, self.scales
-        s, u, context, noise = inputs
+    def _back_off(self, value: ca.SX, inputs: list[ca.SX]) -> float:
+        """How far hidden values, noise and the sensors' errors can move a row."""
+        system, (s, _, context, noise) = self.system, inputs
         low, high = ranges(system.problem.uncertain)
-        hidden = ca.jacobian(values, context[system.np : system.penalty.start, 0])
+        hidden = ca.jacobian(value, context[system.np : system.penalty.start, 0])
         sensors = np.array(
             [3 * state.std + state.resolution / 2 for state in system.problem.states]
         )
-        moves = (
-            ca.fabs(hidden) @ column((high - low) / 2)
-            + ca.fabs(ca.jacobian(values, s[: system.nx])) @ sensors
+        moves = ca.fabs(hidden) @ column((high - low) / 2)
+        moves += ca.fabs(ca.jacobian(value, system.split(s)["x"])) @ sensors
+        return self._largest(moves + 3.5 * ca.norm_2(ca.jacobian(value, noise)), value, inputs)
+
+    def _largest(self, size: ca.SX, value: ca.SX, inputs: list[ca.SX]) -> float:
+        """Over the sampled states that are nearest to the limit, where it matters."""
+        scales, rng = self.scales, np.random.default_rng(0)
+        pushes = rng.uniform(-1, 1, (self.system.nu, scales.states.shape[1]))
+        commands = scales.command_middle[:, None] + scales.command_spread[:, None] * pushes
+        (sizes,), (values,) = Batched(inputs, [size, value])(
+            scales.states, commands, scales.contexts, np.zeros(self.system.nw)
         )
-        moves += 3.5 * ca.sqrt(ca.sum2(ca.jacobian(values, noise) ** 2))
-        samples, moves = Batched(inputs, [values, moves])(
-            scales.states, scales.command_middle, scales.contexts, np.zeros(system.nw)
+        return float(
+            np.nan_to_num(abs(sizes))[np.argsort(abs(values))[: len(values) // 10 + 1]].max()
         )
-        # Near the limit, where they matter.
-        near = np.argsort(abs(samples), axis=1)[:, : max(samples.shape[1] // 10, 1)]
-        return np.nan_to_num(np.take_along_axis(moves, near, axis=1)).max(axis=1)
 
 
 def _is_linear(values: ca.SX, symbols: ca.SX) -> bool:

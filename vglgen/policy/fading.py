@@ -37,7 +37,10 @@ def rest_distance(
     system, rest = prior.system, prior.rests[0]
     n = system.ns - system.problem.timed
     saturating = abs(rest.gain / scales.command_spread[:, None]).max(axis=0)
-    weights = np.maximum(saturating, 1 / (_RADIUS * scales.spread))[:n]
+    # A state that hardly shows in the cost-to-go may be far from rest while all else is there.
+    worth = np.diag(rest.value) * scales.spread**2
+    radii = np.where(worth > 1e-5 * worth.max(), _RADIUS, 1e3) * scales.spread
+    weights = np.maximum(saturating, 1 / radii)[:n]
     scaled = _less_offsets(
         trace.label("scaled", error[:n] * weights, _STAGE), prior.offsets[:, :n] * weights
     )
@@ -54,7 +57,7 @@ def rest_distance(
             change = gain[i] + np.eye(n)[system.rows("previous")[i]]
             gain, room = np.vstack([gain, change]), np.r_[room, rate]
     gain = gain / weights
-    ball = np.diag((1 / (3 * _RADIUS * scales.spread[:n] * weights)) ** 2)
+    ball = np.diag((1 / (3 * radii[:n] * weights)) ** 2)
     inverse = np.linalg.inv(value + 1e-9 * np.trace(value) * np.eye(n))
     level = (room**2 / np.einsum("ij,jk,ik->i", gain, inverse, gain).clip(1e-300)).min()
     return ca.sumsqr(ca.sparsify(ca.DM(np.linalg.cholesky(value / level + ball).T)) @ scaled)
@@ -69,6 +72,6 @@ def _less_offsets(scaled: ca.SX, offsets: np.ndarray) -> ca.SX:
         if abs(along).max() > 0.1:
             direction = ca.sparsify(ca.DM(np.where(abs(direction) > 1e-4, direction, 0)))
             scaled = scaled - direction * clip(
-                ca.dot(direction, scaled), 1.05 * along.min(), 1.05 * along.max()
+                ca.dot(direction, scaled), 1.5 * along.min(), 1.5 * along.max()
             )
     return scaled

@@ -93,7 +93,15 @@ def check_design(
         (scales.contexts, (system.nc, samples)),
         (points, (len(rests), system.np) if rests else (0,)),
     ]
-    shapes += [(offsets, (len(offsets), ns)), (rests[0].value, (ns, ns))] if rests else []
+    shapes += (
+        [
+            (offsets, (len(offsets), ns)),
+            (rests[0].value, (ns, ns)),
+            (rests[0].hessian, (ns + nu, ns + nu)),
+        ]
+        if rests
+        else []
+    )
     for rest in rests:
         shapes += [(rest.state, (ns,)), (rest.command, (nu,)), (rest.slope, (nu,))]
         shapes += [(rest.gain, (nu, ns)), (rest.curvature, (nu, nu))]

@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from vglgen.analysis.design import Design
+from vglgen.analysis.faces import beyond
 from vglgen.audit.verdict import Verdict
 from vglgen.compiler.graph import Formula
+from vglgen.compiler.symbolic import to_function
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.policy import evaluated
-from vglgen.loop.system import System
+from vglgen.loop.stages.transfer import Transfer
+from vglgen.loop.system import Episodes, System
 from vglgen.policy.form import CriticForm
 from vglgen.problem import Problem
 
@@ -57,3 +60,23 @@ class TrainedController:
     def loop(self) -> ClosedLoop:
         """On its own model, as plain CasADi in float64."""
         return ClosedLoop.of(self.system, evaluated(self.policy, self.weights))
+
+    @cached_property
+    def transfer(self) -> Transfer | None:
+        """From the policy's slope in the integrals, in the middle of the states it was made for."""
+        design, rows = self.saved_design, self.system.rows("integral")
+        if not (rows and design and design.prior and design.prior.attracts):
+            return None
+        scales, policy = design.scales, to_function(self.policy, self.weights)
+        nudges = 1e-6 * np.diag(scales.spread)[:, rows]
+        rest, p = design.prior.rests[0].state[:, None], design.prior.points[0]
+        slopes = (policy(rest + nudges, p) - policy(rest - nudges, p)).full() / 2e-6
+        inverse = np.linalg.pinv(slopes / scales.command_spread[:, None], 1e-6)
+        gain = scales.spread[rows, None] * inverse / scales.command_spread
+        return Transfer(gain, 1e-4 * scales.command_spread) if gain.any() else None
+
+    def cuts_off(self, episodes: Episodes) -> np.ndarray:
+        """Which start beyond a face of the region."""
+        nx, given = self.system.nx, self.system.np
+        faces = np.reshape(self.faces, (-1, nx + given + 1))
+        return beyond(faces, np.vstack([episodes.start[:nx], episodes.context[:given]]))

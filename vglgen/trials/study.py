@@ -34,6 +34,8 @@ class Trial:
     instructions: int = 0  # the most in one step
     flash: int = 0
     keeps_constraints: bool = False
+    passed: bool = False  # its audit
+    failure: str = ""
     sha256: str = ""
     file: Path | None = None
 
@@ -116,6 +118,7 @@ class Study:
         if not result.error:
             write_atomically({self._file(number): result.controller})
             facts |= {"flash": result.flash, "keeps_constraints": result.keeps_constraints}
+            facts |= {"passed": not result.failure, "failure": result.failure}
             facts["sha256"] = hashlib.sha256(result.controller).hexdigest()
         study = self._storage.get_study_id_from_name("sweep")
         trial = self._storage.get_trial_id_from_study_id_trial_number(study, number)

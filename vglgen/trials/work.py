@@ -5,19 +5,15 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vglgen.errors import CheckFailed, InputError
-from vglgen.evidence.bench import Bench
-from vglgen.evidence.evaluation import outcomes
 from vglgen.export.footprint import footprint
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
 from vglgen.problem import Problem
 from vglgen.saved.file import serialised
 
-_MOST_BREAKING = 0.01  # of the episodes
 # CasADi's expressions are not safe across threads, and a Dask worker may have several.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -32,6 +28,7 @@ class Result:
     instructions: int = 0
     flash: int = 0
     keeps_constraints: bool = True
+    failure: str = ""  # of its audit
 
 
 def run_trial(problem: Problem, options: dict[str, Any], target: str, driver: str) -> Result:
@@ -46,12 +43,10 @@ def run_trial(problem: Problem, options: dict[str, Any], target: str, driver: st
             if str(error).startswith("The C does not compile"):
                 raise
             return Result(str(error))
-        keeps = not problem.size("constraints") or _breaking(Bench(controller)) <= _MOST_BREAKING
+    assert controller.verdict
+    keeps = all(each.kind != "breaks a constraint" for each in controller.verdict.failures)
+    failure = next((each.text for each in controller.verdict.failures), "")
     cost = controller.record.scores["cost"]
-    return Result("", serialised(controller), cost, chip.most_instructions, chip.flash, keeps)
-
-
-def _breaking(bench: Bench) -> float:
-    """The cost leaves out the penalty, so a controller could win by ignoring a constraint."""
-    episodes = bench.system.scoring_episodes(np.random.default_rng(0))
-    return float(bench.referee.breaks(outcomes(bench, episodes).violations).any(axis=0).mean())
+    return Result(
+        "", serialised(controller), cost, chip.most_instructions, chip.flash, keeps, failure
+    )

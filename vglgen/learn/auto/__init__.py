@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vglgen.learn.auto.forms import starting_learner
-from vglgen.learn.auto.repair import repaired
+from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule, first_phase
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.session import Session
@@ -27,7 +27,7 @@ def learn(session: Session) -> None:
     session.best = best = (
         first
         if first.audit.verdict.passed and not first.audit.verdict.unsavable
-        else repaired(schedule, learner, first)
+        else Repair(schedule).run(learner, first)
     )
     form, prior = best.scorer.form, best.scorer.design.prior
     assert form

@@ -129,7 +129,9 @@ class Schedule:
     def _handicapped(self, learner: Learner) -> tuple[float, float]:
         prior, (lost, cost) = learner.policy.prior, learner.best.merit
         exact = bool(prior and prior.exact and prior.attracts)
-        return lost, cost - TUNING.exact_rest * abs(cost) * exact
+        # A gentle regulator that acts everywhere is the surer one to fall back on.
+        gentle = bool(prior and prior.price and learner.policy.critic.form is Form.ADDED)
+        return lost, cost - TUNING.exact_rest * abs(cost) * (exact + 2 * gentle)
 
     def _grow(self, learner: Learner) -> Learner:
         """Widen, then train ever longer, for as long as that pays."""
@@ -142,13 +144,13 @@ class Schedule:
 
     def _has_cliffs(self, learner: Learner) -> bool:
         session, best = self.session, learner.best
+        if session.prior and session.prior.price and session.prior.exact:
+            return False  # what openings save is the price of robustness
         session.penalty = learner.penalty
         search, episodes = OpeningSearch(learner), session.planning_sample(TUNING.starts_tried)
         costs = search.tries(episodes, best.weights)[0]
         # An opening is chosen for the nominal plant, and so is spared what the policy pays to hedge.
-        hedging = TUNING.hedging * (
-            session.system.hedged or bool(session.prior and session.prior.price)
-        )
+        hedging = TUNING.hedging * session.system.hedged
         if regret(costs[0], costs.min(axis=0)) > TUNING.cliff + hedging:
             return True
         # A policy that misses its resting point may be so far off that no opening alone helps.

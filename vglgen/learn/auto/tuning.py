@@ -50,7 +50,13 @@ class Tuning:
     barrier: int = 150  # operations for a constraint inside the greedy step, at first
     costly_barrier: int = 3000  # and once an audit has found it broken
     catch: float = 0.5  # the level set in which a swing-up is the regulator's alone
-    hand_overs: tuple[float, ...] = (3.0, 30.0)  # wider ones, for a loop that does not settle
+    hand_overs: tuple[float, ...] = (
+        0.5,
+        4.0,
+        30.0,
+        300.0,
+        3000.0,
+    )  # wider ones, for a loop that does not settle
 
     # The global stage
     cliff: float = 0.01  # the share of the cost that other openings must save

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vglgen.analysis.design import Design
-from vglgen.analysis.prior import with_resting_input
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.reference import Batched
 from vglgen.errors import InputError
@@ -170,8 +169,11 @@ def _system(model: ModelSource) -> System:
     if isinstance(model, str | Path) and Path(model).suffix == ".vgl":
         return load(model).system
     system = System(load_problem(model))
-    prior = Design.of(system, robust=False).prior if system.depth else None
-    return System(with_resting_input(system.problem, prior)) if prior else system
+    return (
+        System(Design.of(system, robust=False).completed(system.problem))
+        if system.ns > system.nx
+        else system
+    )
 
 
 def _vector(values: ArrayLike, size: int, what: str) -> np.ndarray:

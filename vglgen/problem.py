@@ -67,6 +67,7 @@ class Problem:
     targets                      zero at the resting point
     features                     the user's own network inputs
     start                        the start state, where `x` is a uniform draw from the ranges
+    binding                      1 while a constraint holds the plant back; 0 until training
     resting_input                a function of `p`; mid-range until a resting point is found
     """
 

@@ -68,3 +68,18 @@ def constraint_texts(problem: Problem) -> list[tuple[str, str]]:
         plain = ca.n_nodes(value) <= 4 and len(names) == 1
         found.append((text, units.get(names[0], "") if plain else ""))
     return found
+
+
+def reached_at_once(system: System) -> list[int]:
+    """The constraints whose rate the command sets. On a later derivative, a row would chatter."""
+    problem = system.problem
+    s, u, context, _ = system.symbols()
+    signals = system.signals(s, context) | {"u": u}
+    values, dynamics = (problem(name, **signals) for name in ("constraints", "dynamics"))
+    direct = column(*(s[i] for i in range(system.nx) if ca.depends_on(dynamics[i], u)))
+    return [
+        i
+        for i, value in enumerate(values.nonzeros())
+        if ca.depends_on(value, column(direct, u))
+        and not (problem.deadlines[i] or ca.depends_on(value, signals.get("clock", column())))
+    ]

@@ -1,15 +1,24 @@
 """All that is worked out before learning: the scales, the resting point and a robust regulator."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
+import casadi as ca
 import numpy as np
 
+from vglgen.analysis.constraints import reached_at_once
 from vglgen.analysis.prior import Prior, find_prior
 from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.stages import Ports
 from vglgen.loop.system import System
+from vglgen.problem import Problem, middles
+
+_BINDING = 0.05  # of its typical margin: this near to a limit, anti-windup takes it to bind
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,22 @@ class Design:
                 scales, prior = better, find_prior(system, better) or prior
         return cls(scales, prior and (robust_prior(scales, prior) if robust else prior))
 
+    def completed(self, problem: Problem) -> Problem:
+        """With what the memory needs of the design: the resting input, and when limits bind."""
+        prior, margins = self.prior, self.scales.constraints
+        rows = reached_at_once(System(problem)) if problem.integrals else []
+
+        def binding(inputs: Ports) -> ca.SX:
+            values = problem("constraints", **inputs | {"uncertain": middles(problem.uncertain)})
+            return ca.logic_any(column(*(values[i] > -_BINDING * margins[i] for i in rows)))
+
+        completed = problem.with_formula("binding", binding) if rows else problem
+        return (
+            completed.with_formula("resting_input", lambda v: prior.command(v["p"]))
+            if prior
+            else completed
+        )
+
 
 def _regulated(system: System, scales: Scales, prior: Prior) -> Scales:
     """A state that always starts at one value takes its size from a controlled run."""
@@ -55,4 +80,12 @@ def _regulated(system: System, scales: Scales, prior: Prior) -> Scales:
     settles = (late <= 0.3 * (high - low))[system.problem.relevant].all() and np.isfinite(
         high - low
     ).all()
-    return scales.fitted(low, high, single) if settles else scales
+    if not settles or (fitted := scales.fitted(low, high, single)) is scales:
+        return scales
+    # The costs of the random runs were as far off as their states.
+    s, u, context, _ = system.symbols()
+    cost = Batched([s, u, context], [system.running_cost(s, u, context)])
+    excess = np.mean(
+        abs(cost(episodes.start, prior.rests[0].command, episodes.context)[0] - prior.rests[0].cost)
+    )
+    return replace(fitted, step_cost=min(scales.step_cost, float(excess) or math.inf))

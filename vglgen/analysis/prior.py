@@ -13,7 +13,7 @@ from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
 from vglgen.loop.system import System
-from vglgen.problem import Problem, middles, ranges
+from vglgen.problem import middles, ranges
 
 _MOST_TERMS = 45
 _EXACT = 1e-4  # of a signal's spread
@@ -176,7 +176,3 @@ def find_prior(system: System, scales: Scales) -> Prior | None:
         if (prior := Prior(system, scales, np.array(points), rests)).exact:
             return prior
     return Prior(system, scales, np.array(points), rests)
-
-
-def with_resting_input(problem: Problem, prior: Prior) -> Problem:
-    return problem.with_formula("resting_input", lambda inputs: prior.command(inputs["p"]))

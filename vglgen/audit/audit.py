@@ -70,6 +70,11 @@ class Audit:
         ]
 
     @property
+    def shortfall(self) -> int:
+        """How far it is from passing, to compare two controllers that both fail."""
+        return int((self.failed & ~self.excused).sum()) + len(self.failures)
+
+    @property
     def unsavable(self) -> Episodes:
         return self.runs.episodes[self.excused]
 
@@ -106,7 +111,7 @@ class Audit:
             blamed[self.failed] = savable(
                 trials, runs[self.failed], only_breaks, runs.episodes[~self.failed]
             )
-        self.blamed = blamed
+        self.blamed, self.violations = blamed, runs.violations[:, blamed & ~away & ~astray]
         self.lost_far = bool((blamed & (away | fell | missed | astray) & ~local).any())
         late = (breaks & (runs.broken_by > trials.window)).any(axis=0) | (
             (away | fell) & (runs.steps > trials.window)
@@ -176,6 +181,7 @@ class Audit:
                 failed = away | fell | breaks.any(axis=0)
                 self.noisy_share = max(self.noisy_share, float(failed.mean()))
                 if failed.mean() > limits.NOISY_FAILURES:
+                    self.violations = np.quantile(noisy.violations, 0.997, axis=1, keepdims=True)
                     run = replace(noisy, episodes=runs.episodes[order])[np.flatnonzero(failed)[:1]]
                     self.failures.append(
                         self.words.noisy(run, failed.mean(), limits.NOISY_FAILURES)
@@ -201,6 +207,7 @@ class Audit:
             run = replay(trials, finer, episodes)
             failed = ~np.isfinite(run.costs) | (trials.distances(run.states[-1]) > limits.RUNAWAY)
             failed |= (run.violations > 2 * trials.tolerances[:, None]).any(axis=0)
+            self.violations = run.violations[:, failed & np.isfinite(run.costs)]
             self.failures += [self.words.coarse(episodes[[k]]) for k in np.flatnonzero(failed)[:1]]
 
     def _tried(self, unsavable: float) -> Iterator[str]:

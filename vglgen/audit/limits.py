@@ -18,4 +18,4 @@ MOST_UNSAVABLE = 0.5
 
 # How far the cost may lie above the reference's; a plan need not hedge against what is hidden.
 GAP, HEDGED_GAP = 0.5, 4.0
-UNUSED_SAVING = 0.5  # of what the reference saves over doing nothing
+UNUSED_SAVING, HEDGED_UNUSED_SAVING = 0.5, 0.9  # of what the reference saves over doing nothing

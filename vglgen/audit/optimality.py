@@ -32,7 +32,7 @@ class Reference:
     @property
     def gap(self) -> float:
         saving = float(self.own.sum() - self.best.sum())
-        return saving / (abs(self.best.sum()) or saving) if saving > 0 else 0.0
+        return saving / (abs(float(self.best.sum())) or saving) if saving > 0 else 0.0
 
     @property
     def unused(self) -> float:
@@ -46,7 +46,8 @@ class Reference:
     @property
     def idles(self) -> bool:
         """Where all that can be saved is a few percent, to leave it is no failure."""
-        return self.unused > limits.UNUSED_SAVING and self.gap > 0.1
+        allowed = limits.HEDGED_UNUSED_SAVING if self.hedged else limits.UNUSED_SAVING
+        return self.unused > allowed and self.gap > 0.1
 
     @property
     def far_above(self) -> bool:

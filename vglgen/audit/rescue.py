@@ -16,7 +16,7 @@ from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.stages import Ports
 from vglgen.loop.system import LOOKS, Episodes, System
 from vglgen.optimum.guesses import plan_of
-from vglgen.optimum.shooting import OptimalControl, Plan
+from vglgen.optimum.shooting import OptimalControl, Plan, affordable_starts
 from vglgen.problem import Problem
 
 _SEARCHED, _PLANNED = 32, 4  # starts
@@ -68,7 +68,9 @@ def savable(
     saved[chosen] = (least < 0) & early & (only_breaks | failed.lost | failed.stopped)[chosen]
     if not saved.any():
         likeliest = np.array(
-            list(dict.fromkeys(np.c_[np.argsort(least), np.arange(len(chosen))].ravel()))[:_PLANNED]
+            list(dict.fromkeys(np.c_[np.argsort(least), np.arange(len(chosen))].ravel()))[
+                : _PLANNED if affordable_starts(system) >= 8 else 2
+            ]
         )
         columns = chosen[likeliest]
         saved[columns] = _planned(trials, episodes[columns], script[:, likeliest], ruin[likeliest])
@@ -123,7 +125,7 @@ def _planned(
                 other, i, task.problem.horizon, int((~trials.stops.falls[:stop]).sum())
             )
         shown = False
-        for guess in guesses if steps else ():
+        for guess in guesses[: 3 if affordable_starts(task) >= 8 else 2] if steps else ():
             guess = guess if guess.boundary is not None else guess._replace(steps=steps)
             plan = solver.solve(given, guess._replace(states=np.nan_to_num(guess.states)), 1e-2)
             if plan.cost < math.inf:

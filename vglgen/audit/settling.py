@@ -85,14 +85,14 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     lasting = (ripple > limits.RIPPLE) & (ripple > limits.DECAY * ripple_before)
     cycling = judged & lasting & (excess > -allowed)
     misplaced = judged & ~cycling & (runs.lost | (excess > allowed))
-    # Those that were not looked at fare no better than any failure that they resemble.
-    astray = np.zeros(len(going), bool)
-    if misplaced.any():
-        passed = runs.rates[1][judged & ~misplaced & ~cycling].max(initial=-np.inf)
-        astray |= every.rates[1] > max(passed, best.costs[misplaced].min() + allowed * typical)
-    if cycling.any():
-        astray |= _ripple(trials, every)[1] > ripple[cycling].min() / 2
-    astray[columns[judged]] = (misplaced | cycling)[judged]
+    # Those that were not looked at fare no better than the failures, if they do worse than all that pass.
+    astray, failed = np.zeros(len(going), bool), misplaced | cycling
+    if failed.any():
+        passed = judged & ~failed
+        astray |= every.rates[1] > runs.rates[1][passed].max(initial=-np.inf) + allowed * typical
+        astray |= _ripple(trials, every)[1] > ripple[passed].max(initial=0) + limits.RIPPLE
+        astray[columns[others]] = True
+    astray[columns[judged]] = failed[judged]
     return Settling(
         runs, columns, best, excess, misplaced, cycling, excess > -allowed, astray & going
     )

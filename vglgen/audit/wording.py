@@ -16,11 +16,11 @@ from vglgen.audit.verdict import Failure
 from vglgen.limits import LIMITS
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import Episodes, System
-from vglgen.problem import Signal
+from vglgen.problem import Problem, Signal
 
 _SHOWN = 4  # signals
 _HARDER = "Narrow the start ranges, or give the controls more authority."
-_LEVELS = (
+THRESHOLD_REMEDY = (
     "A threshold or rounding of a control gives no gradient to learn from. Declare the control's "
     "levels, as in model.control(..., levels=[0, 1]), and use it as it is."
 )
@@ -87,7 +87,7 @@ class Wording:
         states = [problem.states[i] for i in rows]
         text = (
             f"It ends up at {_values(states, final[rows])}, but the costs are least at "
-            f"{_values(states, best[rows])}{self._when(run.episodes)}."
+            f"{_values(states, np.where(abs(best) > 1e-5 * self.trials.scales.spread[: len(best)], best, 0)[rows])}{self._when(run.episodes)}."
         )
         remedy = "Lengthen the horizon, or give the model ends=True if the task is over by then."
         if problem.uncertain and not problem.integrals:
@@ -183,16 +183,7 @@ class Wording:
 
     def _remedy(self, usual: str) -> str:
         """Unless the cause is a control that acts only through a jump."""
-        x, u = ca.SX.sym("x", self.system.nx), ca.SX.sym("u", self.system.nu)
-        inputs = {
-            key: ca.SX.sym(key, size) for key, size in self.problem.formulas["dynamics"].inputs
-        }
-        slopes = ca.jacobian(self.problem("dynamics", **inputs | {"x": x, "u": u}), u)
-        return (
-            _LEVELS
-            if any(slopes[:, i].is_zero() for i in self.problem.rows_read("dynamics", "u"))
-            else usual
-        )
+        return THRESHOLD_REMEDY if acts_by_jumps(self.problem) else usual
 
     def _finer(self, run: LongRuns) -> str:
         """The remedy, if it is only the integrator that blows up."""
@@ -226,3 +217,14 @@ def _values(signals: Sequence[Signal], values: np.ndarray) -> str:
     return ", ".join(f"{s.name} = {v:z.4g} {s.unit}".rstrip() for s, v in pairs) + ", ..." * (
         len(signals) > _SHOWN
     )
+
+
+def acts_by_jumps(problem: Problem) -> list[str]:
+    """The controls that move the plant only through a threshold or a rounding."""
+    inputs = {key: ca.SX.sym(key, size) for key, size in problem.formulas["dynamics"].inputs}
+    slopes = ca.jacobian(problem("dynamics", **inputs), inputs["u"])
+    return [
+        problem.controls[i].name
+        for i in sorted(problem.rows_read("dynamics", "u"))
+        if slopes[:, i].is_zero()
+    ]

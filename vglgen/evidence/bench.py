@@ -8,7 +8,7 @@ import numpy as np
 
 from vglgen.analysis.design import Design
 from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
-from vglgen.analysis.prior import Prior, with_resting_input
+from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
 from vglgen.audit.audit import Audit, audit
 from vglgen.compiler.numbers import Precision
@@ -42,13 +42,12 @@ class Bench:
         self.loop, self.last_optima = self.controller.loop, list[Plan | None]()
         if self.other:
             Wiring(self.controller.problem, self.other)  # a mismatch is refused before any work
-            rested = with_resting_input(self.other, self.prior) if self.prior else self.other
-            self.loop = self.loop.on(System(rested))
+            self.loop = self.loop.on(System(self.design.completed(self.other)))
         self.system = self.loop.plant
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(System(self.other)) if self.other else self.controller.design
+        return Design.of(System(self.other), robust=False) if self.other else self.controller.design
 
     @property
     def scales(self) -> Scales:

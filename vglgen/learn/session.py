@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vglgen.analysis.design import Design
-from vglgen.analysis.prior import Prior, find_prior, with_resting_input
+from vglgen.analysis.prior import Prior, find_prior
 from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
 from vglgen.audit.audit import Audit, audit
@@ -68,8 +68,7 @@ class Session:
         self.rng = np.random.default_rng(self.settings.seed)
         self.earlier = load(self.settings.init) if self.settings.init else None
         self.design = self._design()
-        if self.prior:
-            self.system = System(with_resting_input(self.system.problem, self.prior))
+        self.system = System(self.design.completed(self.system.problem))
         # A constraint breaks first in the corners, so they must be among the held-out episodes.
         overshoot = _HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)

@@ -211,10 +211,21 @@ class System:
         return self.problem("stops", **self.signals(s, context))
 
     def constraints(
-        self, s: ca.SX, u: ca.SX, following: ca.SX, context: ca.SX, idle: ca.SX | float = IDLE
+        self,
+        s: ca.SX,
+        u: ca.SX,
+        following: ca.SX,
+        context: ca.SX,
+        idle: ca.SX | float = IDLE,
+        side: int = 0,
     ) -> ca.SX:
-        """The constraints of one step. Those on the state alone apply to where it ends."""
-        now, then = (self._constraints(state, u, context, 0, idle) for state in (s, following))
+        """The constraints of one step. Those on the state alone apply to where it ends.
+
+        With a `side` of 1 or -1, `|a| <= b` stands for that side of it alone, which has no kink.
+        """
+        now, then = (
+            self._constraints(state, u, context, 0, idle, side) for state in (s, following)
+        )
         return column(*(now[i] if mixed else then[i] for i, mixed in enumerate(self._mixed)))
 
     def constraints_between(
@@ -225,6 +236,7 @@ class System:
         noise: ca.SX,
         looks: int,
         idle: ca.SX | float = IDLE,
+        side: int = 0,
     ) -> list[tuple[float, ca.SX]]:
         """The constraints on the way through a step, each time with the share of it that is gone.
 
@@ -236,7 +248,9 @@ class System:
         found = []
         for k, x in enumerate(points, 1):
             share, last = k / len(points), k == len(points)
-            values = self._constraints(self.join(self.split(s) | {"x": x}), u, context, share, idle)
+            values = self._constraints(
+                self.join(self.split(s) | {"x": x}), u, context, share, idle, side
+            )
             watched = [
                 a and (b or not last) for a, b in zip(self._moving, self._mixed, strict=True)
             ]
@@ -245,7 +259,7 @@ class System:
         return found
 
     def _constraints(
-        self, s: ca.SX, u: ca.SX, context: ca.SX, share: float, idle: ca.SX | float
+        self, s: ca.SX, u: ca.SX, context: ca.SX, share: float, idle: ca.SX | float, side: int
     ) -> ca.SX:
         signals = self.signals(s, context)
         values, idle = (
@@ -253,6 +267,11 @@ class System:
             idle * ca.SX.ones(len(self._mixed)),
         )
         for i, deadline in enumerate(self.problem.deadlines):
+            if side and values[i].is_op(ca.OP_SUB) and values[i].dep(0).is_op(ca.OP_FABS):
+                values[i] = side * values[i].dep(0).dep(0) - values[i].dep(1)
+            elif side < 0:
+                values[i] = idle[i]
+                continue
             if deadline:
                 values[i] = ca.if_else(
                     signals["clock"] + share > deadline - 1e-3, values[i], idle[i]

@@ -107,6 +107,7 @@ class Draft:
         values |= {k: ca.sum1(column(0, *lists[k])) for k in ("cost", "cost_rate", "terminal_cost")}
         for key in ("stops", "stop_costs", "constraints", "errors", "targets", "features", "start"):
             values[key] = column(*lists[key])
+        values["binding"] = column(0)
         values["resting_input"] = column(middles(controls))
         return Problem(
             name=self.name,

@@ -153,9 +153,13 @@ class OptimalControl:
             following, cost = s + share * (following - s), share * cost
         decay = ca.exp(elapsed * math.log(problem.discount))
         idle, noise = -column(scales.constraints), ca.SX.zeros(system.nw)
-        looks = LOOKS if self.soft else TRAINING_LOOKS if problem.operations < _MOST_WATCHED else 1
-        values = [system.constraints(s, u, following, context, idle)]
-        values += [v for _, v in system.constraints_between(s, u, context, noise, looks, idle)]
+        looks = 1 if problem.operations > _MOST_WATCHED else LOOKS if self.soft else TRAINING_LOOKS
+        values = []
+        for side in (1, -1):
+            values += [system.constraints(s, u, following, context, idle, side)]
+            values += [
+                v for _, v in system.constraints_between(s, u, context, noise, looks, idle, side)
+            ]
         rows = [
             v
             for each in values

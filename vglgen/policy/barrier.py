@@ -7,13 +7,13 @@ onto the rows by the least distance that the critic's curvature measures, within
 import casadi as ca
 import numpy as np
 
-from vglgen.analysis.constraints import TOLERANCE
+from vglgen.analysis.constraints import TOLERANCE, reached_at_once
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, operation_count
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
-from vglgen.loop.system import TRAINING_LOOKS, System
+from vglgen.loop.system import System
 from vglgen.problem import ranges
 
 _NEWTON_STEPS = 3
@@ -27,7 +27,7 @@ class Barrier:
     def __init__(self, system: System, scales: Scales, operations: int) -> None:
         self.system, self.scales, problem = system, scales, system.problem
         self.rows: list[int] = []
-        reached = self._reached() if operations else []
+        reached = reached_at_once(system) if operations else []
         if not reached or (problem.delay + 1) * problem.operations > 20 * operations:
             return
         s, u, context, noise = system.symbols()
@@ -36,25 +36,22 @@ class Barrier:
             before, state = state, system.advance(state, u, context, noise, windup=True)[0]
         mixed = system.constraints(s, u, s, context)
         first, last = (system.constraints(before, u, end, context) for end in (before, state))
-        between = system.constraints_between(before, u, context, noise, TRAINING_LOOKS)
+        between = system.constraints_between(before, u, context, noise, 2)
         inputs, p, rows = [s, u, context, noise], context[: system.np, 0], []
         for i in reached:
             direct = ca.depends_on(mixed[i], u)
             margin, value = scales.constraints[i], mixed[i] if direct else last[i]
-            back_off, own = self._back_off(value, inputs), [value]
-            # Where the path bulges, the later part of the step gets rows too.
-            for share, values in () if direct else between:
-                chord = first[i] + share * (last[i] - first[i])
-                if (
-                    0.5 <= share < 1
-                    and self._largest(values[i] - chord, last[i], inputs) > TOLERANCE * margin / 2
-                ):
-                    own.insert(-1, values[i] - TOLERANCE * margin / 4)
-            own = ca.Function("rows", inputs, [(column(*own) + back_off) / margin])(
+            back_off = self._back_off(value, inputs)
+            # Where the path bulges between the samples, a step closes only two thirds of the gap.
+            for share, values in () if direct else between[(len(between) - 1) // 2 :][:1]:
+                bulge = values[i] - first[i] - share * (last[i] - first[i])
+                if self._largest(bulge, value, inputs) > TOLERANCE * margin:
+                    value, back_off = 1.5 * value - 0.5 * first[i], 1.5 * back_off
+            own = ca.Function("row", inputs, [(value + back_off) / margin])(
                 s, u, *system.nominal(p)
             )
             affordable = operations * (4 if _is_linear(own, column(s, u)) else 1)
-            if back_off <= _MOST_BACK_OFF * margin and operation_count(own[-1]) <= affordable:
+            if back_off <= _MOST_BACK_OFF * margin and operation_count(own) <= affordable:
                 self.rows.append(i)
                 rows.append(own)
         if rows:
@@ -92,20 +89,6 @@ class Barrier:
                     stride = ca.if_else(ca.logic_and(excess > 0, reach > 1e-12), excess / reach, 0)
                     u = clip(u - stride * way, low, high)
         return trace.label("safe", u, _STAGE)
-
-    def _reached(self) -> list[int]:
-        """The constraints whose rate the command sets. On a later derivative, a row would chatter."""
-        system, problem = self.system, self.system.problem
-        s, u, context, _ = system.symbols()
-        signals = system.signals(s, context) | {"u": u}
-        values, dynamics = (problem(name, **signals) for name in ("constraints", "dynamics"))
-        direct = column(*(s[i] for i in range(system.nx) if ca.depends_on(dynamics[i], u)))
-        return [
-            i
-            for i, value in enumerate(values.nonzeros())
-            if ca.depends_on(value, column(direct, u))
-            and not (problem.deadlines[i] or ca.depends_on(value, signals.get("clock", column())))
-        ]
 
     def _back_off(self, value: ca.SX, inputs: list[ca.SX]) -> float:
         """How far hidden values, noise and the sensors' errors can move a row."""

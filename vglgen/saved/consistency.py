@@ -28,7 +28,14 @@ def restored(problem: Problem) -> Problem:
         len(p.integrals),
     ]
     outputs = {"dynamics": nx, "start": nx, "resting_input": nu, "errors": len(p.integrals)}
-    outputs |= {"stops": stops, "stop_costs": stops, "cost": 1, "cost_rate": 1, "terminal_cost": 1}
+    outputs |= {
+        "stops": stops,
+        "stop_costs": stops,
+        "binding": 1,
+        "cost": 1,
+        "cost_rate": 1,
+        "terminal_cost": 1,
+    }
     ranged = (*p.states, *p.parameters, *p.uncertain)
     rules = {
         "sizes": nx and nu and max(sizes) <= LIMITS["signals of one kind"],

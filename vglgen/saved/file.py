@@ -207,6 +207,6 @@ def _subject(problem: Problem, policy: Formula, weights: np.ndarray) -> str:
 
 
 def declared(problem: Problem) -> str:
-    """The model as its file gave it: training adds the resting input."""
-    formulas = {k: v for k, v in problem.formulas.items() if k != "resting_input"}
+    """The model as its file gave it: without what `Design.completed` adds."""
+    formulas = {k: v for k, v in problem.formulas.items() if k not in ("resting_input", "binding")}
     return to_json(replace(problem, formulas=formulas))

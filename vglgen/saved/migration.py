@@ -19,6 +19,10 @@ def from_format_1(text: bytes) -> bytes:
     ((_, constraints),) = problem["formulas"]["constraints"]["outputs"]
     problem |= {"ends": problem["timed"], "deadlines": [0.0] * len(constraints), "margins": {}}
     problem["clock_limit"] = "Infinity" if problem["timed"] else 0.0
+    inputs = problem["formulas"]["cost"]["inputs"]
+    problem["formulas"] |= {
+        "binding": {"inputs": inputs, "nodes": [["const", [], 0.0]], "outputs": [["binding", [0]]]}
+    }
     record["done"] = record["scores"].pop("done", None)
     return json.dumps(
         document | {"design": None, "form": _form(document), "faces": [], "verdict": None}

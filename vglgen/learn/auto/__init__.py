@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from vglgen.audit.wording import THRESHOLD_REMEDY, acts_by_jumps
+from vglgen.errors import CheckFailed
 from vglgen.learn.auto.forms import starting_learner
 from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule, first_phase
@@ -21,6 +23,8 @@ def learn(session: Session) -> None:
         session.best = learner.best
         session.recipe.append(str(learner.policy.critic))
         return
+    if names := acts_by_jumps(session.system.problem):
+        raise CheckFailed(f"'{names[0]}' moves the plant only by a jump. {THRESHOLD_REMEDY}")
     schedule = Schedule(session)
     schedule.run()
     learner, first = schedule.choice()

@@ -31,7 +31,7 @@ def forms(session: Session, hidden: tuple[int, ...]) -> list[CurvedPolicy]:
         if prior.attracts and prior.exact:
             critics.append(replace(plain, form=Form.LOCAL, hand_over=TUNING.catch))
     # Where the margins bind, a network alone would give them up.
-    critics += [] if len(critics) == 2 and prior and prior.price else [plain]
+    critics += [] if len(critics) == 2 and prior and prior.price > TUNING.dear_margins else [plain]
     return [CurvedPolicy(session.system, session.design, critic) for critic in critics]
 
 
@@ -47,7 +47,13 @@ def within_reach(session: Session, policy: CurvedPolicy, regulator: Candidate) -
         return policy
     trace = Trace()
     s, p = trace.input("s", session.system.ns), trace.input("p", session.system.np)
-    formula = trace.formula({"y": rest_distance(trace, prior.error(s, p), policy.scales, prior)})
+    formula = trace.formula(
+        {
+            "y": rest_distance(
+                trace, prior.error(s, p), policy.scales, prior, policy.critic.form is Form.LOCAL
+            )
+        }
+    )
     distance, given = to_function(formula), session.held_out.context[: session.system.np]
     farthest = np.add(*(distance(end, given).full() for end in (out.low, out.high))).max()
     return policy.with_critic(reach=max(float(farthest), 100.0))

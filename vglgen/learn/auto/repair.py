@@ -1,6 +1,7 @@
 """What an audit finds goes back into training."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from vglgen.loop.system import Episodes
 from vglgen.policy.form import Form
 
 _UNSETTLED = {"never settles", "unstable", "thin margins", "rests in the wrong place"}
-_INCURABLE = {"unsavable", "integrated too coarsely"}
+_INCURABLE = {"unsavable"}
 _CONTINUED = (0.5, 0.5, 1, 2, 4)  # horizons from one set of continued states to the next
 
 
@@ -47,7 +48,7 @@ class Repair:
                 learner = learner.reformed(
                     hidden=next(iter(self.schedule.wider(learner)), learner.policy.critic.hidden)
                 )
-            learner.penalty.tighten(failed.audit.runs.violations[:, failed.audit.blamed])
+            learner.penalty.tighten(failed.audit.violations)
             self.session.best = None
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
             if (
@@ -64,7 +65,7 @@ class Repair:
         others = (candidate for _, candidate in self.forms.values())
         choices = itertools.chain(tried[::-1], filter(None, [fallback]), others)
         passed = next((each for each in choices if each.audit.verdict.passed), None)
-        return passed or min(tried, key=lambda each: len(each.audit.lessons))
+        return passed or min(tried, key=lambda each: each.audit.shortfall)
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)
@@ -78,26 +79,27 @@ class Repair:
     ) -> tuple[Learner, Candidate | None]:
         """Leave more to the regulator, which has the margins that a network would trade for cost.
 
-        If it copes alone, some hand-over is wide enough, and gives a controller to fall back on.
+        If some hand-over is wide enough to pass as it is, that is a controller to fall back on.
         """
-        session, regulator = self.session, self.forms.get(Form.RICCATI)
-        if not (session.prior and session.prior.attracts):
+        session, prior = self.session, self.session.prior
+        if not (prior and prior.attracts and prior.regulated):
             return learner, fallback
-        if not (regulator and regulator[1].audit.verdict.passed):
+        if not learner.policy.prior:
             if failed.audit.lost_far:
                 return learner, fallback
-            with_prior = (each for each, _ in self.forms.values() if each.policy.prior)
-            learner = learner if learner.policy.prior else next(with_prior, learner)
-            return learner.reformed(
-                hand_over=max(learner.policy.critic.hand_over, TUNING.catch)
-            ), fallback
-        learner = learner if learner.policy.prior else self.forms.get(Form.ADDED, regulator)[0]
-        for wider in (each for each in TUNING.hand_overs if each > learner.policy.critic.hand_over):
+            learner = next(each for each, _ in self.forms.values() if each.policy.prior)
+        hand_over = learner.policy.critic.hand_over
+        fewest = failed.audit.shortfall if failed.scorer is learner.scorer else math.inf
+        for wider in (each for each in TUNING.hand_overs if each > hand_over):
             policy = learner.policy.with_critic(hand_over=wider)
             candidate = Scorer(session, policy, policy.design, policy.critic)(learner.best.weights)
             if candidate.audit.verdict.passed:
                 return learner.reformed(hand_over=wider), candidate
-        return learner, fallback
+            if candidate.audit.shortfall < 0.9 * fewest:
+                hand_over, fewest = wider, candidate.audit.shortfall
+            elif candidate.audit.lost_far and candidate.audit.shortfall > 1.5 * fewest:
+                break
+        return learner.reformed(hand_over=hand_over), fallback
 
     def _extend_curriculum(self, candidate: Candidate, attempt: int) -> None:
         session, audit = self.session, candidate.audit

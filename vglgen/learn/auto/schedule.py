@@ -52,6 +52,8 @@ class Schedule:
                 entrants = self._race()
         learner = min(entrants, key=self._handicapped)
         self.converge(learner, TUNING.converging)
+        if session.prior and session.prior.exact and session.prior.price > TUNING.dear_margins:
+            return  # what more training saves, it would take from the margins
         # Where the gradient strays, a cliff is likely, and growing first would be wasted.
         if not (learner.relapse > TUNING.chaotic and self._has_cliffs(learner)):
             learner = self._grow(learner)
@@ -106,20 +108,20 @@ class Schedule:
         return saved
 
     def _race(self) -> list[Learner]:
-        session, entrants = self.session, []
-        for policy in forms(session, self.sizes[0]):
-            regulator = (
-                regulator_alone(session, policy) if policy.critic.form is Form.ADDED else None
-            )
+        session, entrants, policies = self.session, [], forms(self.session, self.sizes[0])
+        regulator = regulator_alone(session, policies[0]) if policies[0].prior else None
+        for policy in policies:
             learner = Learner(
                 session, within_reach(session, policy, regulator) if regulator else policy
             )
-            if regulator and not session.settings.hidden:
+            added = policy.critic.form is Form.ADDED
+            if regulator and added and not session.settings.hidden:
                 self.finalists.append((learner, regulator))
             saved = self.train(learner, "trying forms", first_phase(policy))
             entrants.append(learner)
             if (
                 regulator
+                and added
                 and saved < TUNING.nearly_linear
                 and settles(session, regulator.outcome.final)
             ):
@@ -130,7 +132,9 @@ class Schedule:
         prior, (lost, cost) = learner.policy.prior, learner.best.merit
         exact = bool(prior and prior.exact and prior.attracts)
         # A gentle regulator that acts everywhere is the surer one to fall back on.
-        gentle = bool(prior and prior.price and learner.policy.critic.form is Form.ADDED)
+        gentle = bool(
+            prior and prior.price > TUNING.dear_margins and learner.policy.critic.form is Form.ADDED
+        )
         return lost, cost - TUNING.exact_rest * abs(cost) * (exact + 2 * gentle)
 
     def _grow(self, learner: Learner) -> Learner:
@@ -144,8 +148,8 @@ class Schedule:
 
     def _has_cliffs(self, learner: Learner) -> bool:
         session, best = self.session, learner.best
-        if session.prior and session.prior.price and session.prior.exact:
-            return False  # what openings save is the price of robustness
+        if session.system.hedged and session.system.problem.deadlines:
+            return False  # plans for the nominal plant would teach it to break them on the others
         session.penalty = learner.penalty
         search, episodes = OpeningSearch(learner), session.planning_sample(TUNING.starts_tried)
         costs = search.tries(episodes, best.weights)[0]

@@ -46,6 +46,7 @@ class Tuning:
     worthwhile: float = 1e-3  # the share of the cost that more units or more time must save
     nearly_linear: float = 0.03  # if a network saves less over a regulator that settles, it stays
     exact_rest: float = 0.02  # the head start of a form that keeps the resting point exact
+    dear_margins: float = 0.05  # a price of robustness beyond which the critic stays small
     heavy: int = 8000  # operations per step, beyond which only one form is compiled
     barrier: int = 150  # operations for a constraint inside the greedy step, at first
     costly_barrier: int = 3000  # and once an audit has found it broken

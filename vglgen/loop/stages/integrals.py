@@ -22,9 +22,8 @@ class Integrals(Stage):
         if self.windup:
             return {"integral": sums + errors}
         # A rate limit does not count: it soon lets go, and to hold back for it leaves an offset.
-        return {
-            "integral": sums + held_back(errors, sums, self.actuators.free_count(ports["u"], None))
-        }
+        free = self.actuators.free_count(ports["u"], None) - self.problem("binding", **ports)
+        return {"integral": sums + held_back(errors, sums, free)}
 
 
 def held_back(errors: ca.SX, sums: ca.SX, free: ca.SX) -> ca.SX:

@@ -16,6 +16,7 @@ from vglgen.export.runtime import Controller
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System
 from vglgen.model.loading import ModelSource, load_problem
+from vglgen.problem import middles
 from vglgen.saved.file import load
 
 try:
@@ -36,8 +37,12 @@ class ModelEnv(gymnasium.Env):
         self._system = system = _system(model)
         problem, nx = system.problem, system.nx
         self.discount = problem.discount
-        parameters = [signal.name for signal in problem.parameters]
-        self.observations = [*system.names[:nx], *parameters, *system.names[nx:]]
+        parameters = [signal.name for signal in problem.given]
+        self.observations = [
+            *(signal.name for signal in problem.inputs),
+            *parameters,
+            *system.names[nx:],
+        ]
         self.observation_space = gymnasium.spaces.Box(
             -np.inf, np.inf, (len(self.observations),), np.float64
         )
@@ -61,7 +66,8 @@ class ModelEnv(gymnasium.Env):
         x = _vector(options["x"], system.nx, "x")[:, None] if "x" in options else None
         context = system.sample(self.np_random, 1).context
         if "p" in options:
-            context[: system.np, 0] = _vector(options["p"], system.np, "p")
+            told = len(system.problem.given)
+            context[:told, 0] = _vector(options["p"], told, "p")
         episode = system.sample(self.np_random, 1, x, context)
         self._state, self._context = episode.start, episode.context
         # The last observation is read by a noisy sensor too.
@@ -97,8 +103,10 @@ class ModelEnv(gymnasium.Env):
         return self._observation(), -cost.item(), terminated, timed_out and not terminated, info
 
     def _observation(self) -> np.ndarray:
-        nx, (seen,) = self._system.nx, self._plant.observe(self._state, self._noise[self._steps])
-        return np.r_[seen[:nx, 0], self._context[: self._system.np, 0], seen[nx:, 0]]
+        system, noise = self._system, self._noise[self._steps]
+        seen = self._plant.observe(self._state, self._context, noise)[0][:, 0]
+        told = self._context[: len(system.problem.given), 0]
+        return np.r_[seen[system.input_rows()], told, seen[system.nx : system.ns]]
 
 
 class GymPolicy:
@@ -121,10 +129,10 @@ class GymPolicy:
 
     def __call__(self, observation: ArrayLike) -> np.ndarray:
         controller, observation = self.controller, np.asarray(observation)
-        nx, given = len(controller.states), len(controller.states) + len(controller.parameters)
+        nx, given = len(controller.inputs), len(controller.inputs) + len(controller.parameters)
         signals = np.atleast_1d(self._state(observation) if self._state else observation)
         if signals.shape[-1] not in (given, given + controller.memory_size):
-            names = ", ".join(controller.states + controller.parameters)
+            names = ", ".join(controller.inputs + controller.parameters)
             raise InputError(
                 f"The observation has {signals.shape[-1]} values, but the controller reads "
                 f"{given}: {names}. Give as_policy a function `state` that computes those."
@@ -138,7 +146,9 @@ class GymPolicy:
         system = self.controller.system
         if len(observations) != self.controller.episodes:
             return
-        _, parameters, memory = np.hsplit(observations, [system.nx, system.nx + system.np])
+        _, parameters, memory = np.hsplit(
+            observations, np.cumsum([len(system.problem.inputs), len(system.problem.given)])
+        )
         first = [_first_memory(system, tuple(p)) for p in parameters]
         # A wrapper may have rounded the observation to float32.
         self.controller.restart(np.isclose(memory, first, rtol=1e-6, atol=0).all(axis=1))
@@ -146,7 +156,7 @@ class GymPolicy:
 
 @lru_cache(maxsize=1024)
 def _first_memory(system: System, p: tuple[float, ...]) -> np.ndarray:
-    return system.central_start(np.array(p))[system.nx :]
+    return system.central_start(np.r_[p, middles(system.problem.parameters)[len(p) :]])[system.nx :]
 
 
 def as_policy(

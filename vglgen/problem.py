@@ -55,6 +55,23 @@ class RequiredMargins:
     gain: float = 3.0  # dB
 
 
+Matrix = tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The estimator's numbers. It estimates the states, and then the last `hidden` parameters."""
+
+    hidden: int
+    first: Matrix  # the covariance of the starts
+    noise: Matrix  # a factor `G` of the process noise's covariance, `G Gᵀ`
+    sizes: tuple[float, ...]  # of what is estimated
+    variances: tuple[float, ...]  # of the sensors
+    exact_slopes: bool  # the covariance moves by the step's own Jacobian, and not by Euler's
+    gains: tuple[Matrix, ...] = ()  # if they are constant: for the first reading, and from then on
+    innovations: tuple[float, ...] = ()  # and the variance of each sensor's surprise
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """`formulas` holds, each as a function of `INPUTS`:
@@ -64,6 +81,7 @@ class Problem:
     stops, stop_costs            an episode stops where an entry of `stops` falls to zero
     constraints                  requirements, met where they are at most zero
     errors                       what each integral sums
+    measurements                 what each sensor reads
     targets                      zero at the resting point
     features                     the user's own network inputs
     start                        the start state, where `x` is a uniform draw from the ranges
@@ -96,6 +114,8 @@ class Problem:
     formulas: dict[str, Formula]
     description: str = ""
     time_unit: str = "s"  # only a label
+    sensors: tuple[Signal, ...] = ()  # with any, the controller is given these and not the states
+    filter: Filter | None = None
 
     def __call__(self, formula: str, **inputs: ca.SX) -> ca.SX:
         """Apply one of the formulas. Inputs that are left out are zero."""
@@ -103,6 +123,16 @@ class Problem:
 
     def size(self, formula: str) -> int:
         return len(self.formulas[formula].outputs[0][1])
+
+    @property
+    def inputs(self) -> tuple[Signal, ...]:
+        """What the controller reads at each step."""
+        return self.sensors or self.states
+
+    @property
+    def given(self) -> tuple[Signal, ...]:
+        """The parameters that it is told. It estimates the others."""
+        return self.parameters[: len(self.parameters) - (self.filter.hidden if self.filter else 0)]
 
     @property
     def continuous(self) -> bool:

@@ -12,8 +12,7 @@ from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.loop.law import ControlLaw
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.simulation import ReferencePlant, regulator_drive
 from vglgen.loop.stages import Ports
 from vglgen.loop.system import System
 from vglgen.problem import Problem, middles
@@ -67,11 +66,7 @@ def _regulated(system: System, scales: Scales, prior: Prior) -> Scales:
         return scales
     episodes = system.sample(np.random.default_rng(0), 16)
     episodes = episodes.lasting(min(system.problem.horizon, 1000))
-    states = (
-        ReferencePlant(system)
-        .run(episodes, law_drive(ControlLaw(system, prior.clipped_lqr)))
-        .states
-    )
+    states = ReferencePlant(system).run(episodes, regulator_drive(system, prior.clipped_lqr)).states
     low, high = (
         np.quantile(states.min(axis=0), 0.25, axis=1),
         np.quantile(states.max(axis=0), 0.75, axis=1),

@@ -1,5 +1,6 @@
 """Where a closed loop comes to rest, and the linear loop there."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,9 +14,11 @@ from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.law import ControlLaw
+from vglgen.loop.system import System
+from vglgen.problem import ranges
 
 _JUMPS = ("sign", "select", "floor", "ceil", "copysign")
-_NEWTON_STEPS = 12
+_NEWTON_STEPS, _SETTLING_STEPS = 12, 300
 _NUDGE = 1e-6  # of each state's spread, for central differences
 _STEADY = 1e-9  # of each state's spread, per step
 _NEUTRAL = 1e-5  # a conserved quantity has a pole at 1, give or take the rounding of the weights
@@ -60,8 +63,9 @@ class Linearisation:
     States that nothing depends on, such as a distance travelled, are left out.
     """
 
-    def __init__(self, loop: ClosedLoop, scales: Scales) -> None:
-        plant = loop.plant
+    def __init__(self, loop: ClosedLoop, scales: Scales, plant: System | None = None) -> None:
+        """`plant` may be the loop's own, integrated otherwise."""
+        plant = plant or loop.plant
         own, steered = loop.law, ca.SX.sym("steered", plant.nu)
         law = ControlLaw(own.system, lambda *given: own.policy(*given) + steered)
         self.loop = opened = ClosedLoop(law, plant)
@@ -70,35 +74,51 @@ class Linearisation:
         idle = sorted(set(range(plant.nx)) - set(plant.problem.relevant))
         # The plant's own integrals only add up the cost.
         idle += [] if plant.problem.rows_read("dynamics", "integral") else plant.rows("integral")
-        self.rows = np.delete(np.arange(opened.size), idle + plant.rows("clock"))
+        quiet = [field.name for field in opened.private.fields if not field.in_loop]
+        self._settling = [plant.ns + row for row in opened.private.rows(*quiet)]
+        clocks = plant.rows("clock") + [plant.ns + row for row in opened.private.rows("clock")]
+        self.rows = np.delete(np.arange(opened.size), idle + clocks + self._settling)
         self._jumps = any(n.op in _JUMPS for n in plant.problem.formulas["dynamics"].nodes)
         self._step = Batched(
             [z, context, column(added, steered)],
             [step.following[self.rows.tolist()], step.command, step.seen],
         )
         self._start = Batched([z[: plant.ns], context], [opened.start(z[: plant.ns], context)])
+        self._whole = Batched([z, context, column(added, steered)], [step.following])
+        self._names = loop.names
+        # Each row of the controller's memory, and the row of the state or context that it follows.
+        known = plant.names + [s.name for s in plant.problem.parameters + plant.problem.uncertain]
+        originals = (re.sub(r" estimate$|, a step ago$", "", name) for name in opened.private.names)
         self._copies = {
-            plant.ns + row: plant.names.index(name)
-            for row, name in enumerate(opened.private.names)
-            if name in plant.names
+            row: known.index(name) for row, name in enumerate(originals, plant.ns) if name in known
         }
+        drawn = ranges(plant.problem.parameters + plant.problem.uncertain)
+        sizes = np.r_[scales.spread, np.where(drawn[1] > drawn[0], drawn[1] - drawn[0], 1.0)]
         spread = np.r_[scales.spread, np.ones(opened.private.size)]
-        spread[list(self._copies)] = spread[list(self._copies.values())]
+        spread[list(self._copies)] = sizes[list(self._copies.values())]
         self.spread, self._commands = spread[self.rows], np.tile(scales.command_spread, 2)
 
     def opened(self, states: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        """Whole states of the opened loop, from the plant's."""
-        if len(states) == self.loop.size:
-            return states.astype(float)
-        (z,) = self._start(states[: self.loop.plant.ns], contexts)
-        z[list(self._copies)] = z[list(self._copies.values())]
+        """Whole states of the opened loop, from the plant's or from those of the loop as it was."""
+        ns = self.loop.plant.ns
+        (z,) = self._start(states[:ns], contexts)
+        z[list(self._copies)] = np.vstack([states[:ns], contexts])[list(self._copies.values())]
+        if len(states) > ns:
+            z[[self.loop.names.index(name, ns) for name in self._names[ns:]]] = states[ns:]
+        for _ in range(_SETTLING_STEPS if self._settling and len(states) == ns else 0):
+            z[self._settling] = self._whole(z, contexts, 0 * self._commands)[0][self._settling]
         return z
 
     def closed(self, z: np.ndarray) -> np.ndarray:
-        """The plant's state, with the controller's own memory in place of the plant's copy."""
-        z = z.copy()
-        z[list(self._copies.values())] = z[list(self._copies)]
-        return z[: self.loop.plant.ns]
+        """What the policy sees in this state of the loop."""
+        plant, names = self.loop.plant, self.loop.names
+        copies = [(f"{name} estimate", name) for name in plant.names]
+        return z[
+            [
+                next((names.index(n, plant.ns) for n in both if n in names[plant.ns :]), row)
+                for row, both in enumerate(copies)
+            ]
+        ]
 
     def equilibria(self, guesses: np.ndarray, contexts: np.ndarray) -> list[Equilibrium]:
         """By Newton's method from each column."""

@@ -17,8 +17,7 @@ from vglgen.analysis.margins import perturbations, stressed_radius
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
 from vglgen.loop.closed import ClosedLoop
-from vglgen.loop.law import ControlLaw
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.simulation import ReferencePlant, regulator_drive
 from vglgen.loop.system import System, uniform
 from vglgen.problem import ranges
 
@@ -62,7 +61,7 @@ class _Trial:
         self.plant, self.ringing = ReferencePlant(system), 0.05 * scales.command_spread[:, None]
 
     def __call__(self, prior: Prior) -> tuple[int, float]:
-        run = self.plant.run(self.episodes, law_drive(ControlLaw(prior.system, prior.clipped_lqr)))
+        run = self.plant.run(self.episodes, regulator_drive(prior.system, prior.clipped_lqr))
         _, _, before, after = (np.ptp(part, axis=0) for part in np.array_split(run.commands, 4))
         ringing = ((after > self.ringing) & (after > 0.7 * before)).any(axis=0) & ~run.stopped
         return int((ringing | ~np.isfinite(run.costs)).sum()), float(run.costs.mean())
@@ -230,7 +229,7 @@ def _minimised(
 ) -> np.ndarray:
     """BFGS that backs off from an infinite value, which SciPy's line searches do not."""
     value, slope = function(x)
-    inverse = np.eye(x.size) / max(2, np.linalg.norm(slope))
+    inverse = np.eye(x.size) / max(2, float(np.linalg.norm(slope)))
     for k in range(60):
         direction = -(inverse @ slope.ravel()).reshape(x.shape)
         for stride in 0.4 ** np.arange(25):

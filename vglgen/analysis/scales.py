@@ -86,10 +86,13 @@ def survey(system: System) -> Scales:
     # A start range that the controls dwarf within a few steps says little of a state's size.
     state, calm = episodes.start[:, 0], _calm_steps(system, episodes, centre, advance)
     held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
-    for _ in range(min(problem.horizon // 10 + 1, 10, calm) + problem.delay):
+    moved = np.zeros(system.ns)
+    for t in range(min(problem.horizon // 10 + 1, 10, calm) + problem.delay):
         state = advance(state, held, episodes.context[:, 0], np.zeros(system.nw))[0]
-    # The median, since some runs may have met a singularity.
-    moved = 2 * np.median(abs(np.nan_to_num(state - np.median(state, axis=1)[:, None])), axis=1)
+        further = middle_and_spread(np.nan_to_num(state, posinf=0, neginf=0))[1]
+        if t > problem.delay + 2 and ((further > 10 * moved) & (moved > 0)).any():
+            break  # some runs have met a singularity
+        moved = further
     start_spread = np.where(start_spread > 0, np.maximum(start_spread, moved / 200), 0)
 
     state, alive = episodes.start, np.ones(_EPISODES, bool)

@@ -58,16 +58,8 @@ def controllability(system: System, scales: Scales, rest: Rest) -> Controllabili
     a, b = a * spread, b * scales.command_spread
     # Less the identity, so that a short sample time does not make every coupling look weak.
     change = a - np.eye(nx)
-    floor = _NEGLIGIBLE * max(abs(change).max(), abs(b).max())
-    reached, fresh = np.zeros((nx, 0)), b
-    while fresh.size and reached.shape[1] < nx:
-        for _ in range(2):
-            fresh = fresh - reached @ (reached.T @ fresh)
-        basis, sizes, _ = np.linalg.svd(fresh, full_matrices=False)
-        basis = basis[:, sizes > floor]
-        reached, fresh = np.c_[reached, basis], change @ basis
-    rank = reached.shape[1]
-    others = np.linalg.svd(reached)[0][:, rank:] if rank else np.eye(nx)
+    others = unreached(change, b)
+    rank = nx - others.shape[1]
     stuck, left = np.linalg.eig((others.T @ a @ others).T)
     modes = []
     for pole, shares in zip(stuck, abs(others @ left).T, strict=True):
@@ -122,3 +114,30 @@ def continuous_modes(system: System, episodes: Episodes) -> np.ndarray:
     finite = np.nan_to_num(flat.T, nan=0, posinf=0, neginf=0)
     with threadpool_limits(1):  # on a busy machine, threads make these many times slower
         return np.linalg.eigvals(finite.reshape(-1, len(rows), len(rows)))
+
+
+def unreached(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the directions that no power of `a` takes the columns of `b` to."""
+    size, floor = len(a), _NEGLIGIBLE * max(abs(a).max(), abs(b).max())
+    reached, fresh = np.zeros((size, 0)), b
+    while fresh.size and reached.shape[1] < size:
+        for _ in range(2):
+            fresh = fresh - reached @ (reached.T @ fresh)
+        basis, sizes, _ = np.linalg.svd(fresh, full_matrices=False)
+        basis = basis[:, sizes > floor]
+        reached, fresh = np.c_[reached, basis], a @ basis
+    return np.linalg.svd(reached)[0][:, reached.shape[1] :] if reached.size else np.eye(size)
+
+
+def substeps_needed(system: System, low: np.ndarray, high: np.ndarray, contexts: np.ndarray) -> int:
+    """For an explicit integrator to be stable in most corners of this box of states."""
+    problem, rng = system.problem, np.random.default_rng(0)
+    if problem.integrator != "rk4" or not problem.continuous:
+        return problem.substeps
+    corners = np.where(rng.integers(2, size=(len(low), 64)), low[:, None], high[:, None])
+    modes = continuous_modes(
+        system,
+        Episodes(corners, contexts[:, rng.integers(contexts.shape[1], size=64)], np.zeros(0)),
+    )
+    fastest = np.quantile(abs(modes * (modes.real < 0)).max(axis=1), 0.9) * problem.dt
+    return problem.substeps if fastest < 2.8 * problem.substeps else math.ceil(fastest / 2)

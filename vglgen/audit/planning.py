@@ -78,7 +78,9 @@ def replay(
     script, steps = np.zeros(given.numel()) if script is None else script, itertools.count()
 
     def drive(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
-        command, private[:] = control(seen, private, episodes.context, script, [next(steps)])
+        command, private[:] = control(
+            seen[: s.numel()], private, episodes.context, script, [next(steps)]
+        )
         return command
 
     return plant.run(episodes, drive)

@@ -39,9 +39,9 @@ def stability(trials: Trials, runs: LongRuns) -> Stability | None:
     """Near the ends of these runs, with a finer integrator than the model's own."""
     system, problem = trials.system, trials.system.problem
     finer = problem.continuous and problem.operations < _MOST_REFINED
-    loop = trials.loop.on(System(problem.refined(4))) if finer else trials.loop
-    linearisation = Linearisation(loop, trials.scales)
-    work = 2 * len(linearisation.rows) * (loop.plant.problem.operations + 2 * len(trials.weights))
+    plant = System(problem.refined(4)) if finer else system
+    linearisation = Linearisation(trials.loop, trials.scales, plant)
+    work = 2 * len(linearisation.rows) * (plant.problem.operations + 2 * len(trials.weights))
     # The ends of the ranges come first, and only one of each place.
     contexts, places = (
         runs.episodes.context,

@@ -50,6 +50,7 @@ def _summary(result: "Checked") -> str:
         rows += [("singular", f"{each.operation} in {each.formula} at {place}; {effect}")]
     rows += [("singular", "no such point was found")] * (not result.singularities)
     rows += [("kinks", f"{', '.join(ops)} in {formula}") for formula, ops in result.kinks.items()]
+    rows += [("estimator", result.estimator)] if result.estimator else []
     rows += [("greedy law", result.greedy_law), *(("WARNING", w) for w in result.warnings)]
     title = f"{result.name}: {result.horizon} steps of {result.dt:g} {unit}, {result.integration}"
     lines = [

@@ -80,7 +80,11 @@ def _run_summary(result: "Simulated") -> str:
         ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
         for values in (result.start, result.final)
     )
-    flagged = {"bad input": result.bad_input_steps, "outside training": result.outside_region_steps}
+    flagged = {
+        "bad input": result.bad_input_steps,
+        "outside training": result.outside_region_steps,
+        "a sensor fault": result.sensor_fault_steps,
+    }
     flags = ", ".join(f"{what} on {count} steps" for what, count in flagged.items() if count)
     return (
         f"Ran the C of {result.file} on the plant {result.plant} for {result.steps} steps\n"

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vglgen.analysis.constraints import constraint_texts
+from vglgen.analysis.estimation import estimator_text
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.singularities import Singularity, kinks, singularities
 from vglgen.analysis.structure import Controllability, Stiffness, controllability, stiffness
@@ -48,6 +49,7 @@ class Checked:
     singularities: list[Singularity]
     kinks: dict[str, list[str]]
     greedy_law: str
+    estimator: str | None  # None without sensors
     warnings: list[str]
 
 
@@ -77,6 +79,7 @@ def check(model: ModelSource) -> Checked:
         singularities=singular,
         kinks=kinks(system),
         greedy_law=_greedy_law(session),
+        estimator=estimator_text(system) if problem.sensors else None,
         warnings=_warnings(problem, resting, modes, stiff, singular),
     )
 
@@ -86,9 +89,10 @@ def _sizes(system: System) -> dict[str, int]:
     return {
         "states": system.nx,
         "controls": system.nu,
-        "parameters": system.np,
-        "uncertain": len(problem.uncertain),
-        "noises": system.nw,
+        "sensors": len(problem.sensors),
+        "parameters": len(problem.given),
+        "uncertain": len(problem.uncertain) + system.np - len(problem.given),
+        "noises": system.nw - len(problem.sensors),
         "delay": problem.delay,
         "memory": system.ns - system.nx,
         "constraints": problem.size("constraints"),

@@ -93,7 +93,10 @@ def report(
     if html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {html}, but must name an .html file.")
     check_writable(html.parent)
-    chosen, _ = state_pairs(bench.loop.wiring.plant, pairs), bench.loop.wiring.states
+    chosen, _ = (
+        state_pairs(bench.loop.wiring.plant, pairs),
+        bench.system.input_rows(bench.loop.wiring),
+    )
 
     episodes = _distinct(unseen_episodes(bench.system, starts, seed))
     random = starts is None and not bench.system.problem.starts and len(episodes) > 1

@@ -15,7 +15,7 @@ from vglgen.errors import InputError
 from vglgen.evidence import scenario
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.starts import unseen_episodes
-from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION
+from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT
 from vglgen.io.files import check_writable
 from vglgen.io.outputs import unclaimed, write_outputs
 from vglgen.io.spreadsheet import heading, to_csv
@@ -23,7 +23,7 @@ from vglgen.limits import whole_number
 from vglgen.loop.system import Episodes, System
 from vglgen.model.loading import ModelSource
 from vglgen.plots.drawing import BLUE, saved, styled
-from vglgen.plots.responses import Curve, responses
+from vglgen.plots.responses import Curve, estimate_curves, responses
 from vglgen.problem import Signal
 
 
@@ -42,6 +42,7 @@ class Simulated:
     final: dict[str, float]
     bad_input_steps: int
     outside_region_steps: int
+    sensor_fault_steps: int
     csv: Path
     plot: Path
     table: InitVar[dict[str, np.ndarray]]
@@ -55,7 +56,7 @@ def simulate_loop(
     start: Mapping[str, ArrayLike] | None = None,
     schedule: str | Path | Mapping[str, Sequence[float]] | None = None,
     plant: ModelSource | None = None,
-    estimator: scenario.Estimator | None = None,
+    estimator: scenario.UsersEstimator | None = None,
     steps: int | None = None,
     starts: str | Path | None = None,
     episode: int | None = None,
@@ -98,7 +99,12 @@ def simulate_loop(
     shown = sorted({row for change in changes.values() for row in change})
     curve = Curve("", run.states, np.c_[run.commands, run.contexts[:, shown]], {"color": BLUE})
     with styled():
-        picture = saved(responses(problem, [curve], [drawn[row] for row in shown]), "png")
+        picture = saved(
+            responses(
+                problem, [curve, *estimate_curves(bench, run)], [drawn[row] for row in shown]
+            ),
+            "png",
+        )
     plot = unclaimed(csv.with_suffix(".png"))
     write_outputs({csv: table.encode("utf-8-sig"), plot: picture}, named=[csv])
 
@@ -116,6 +122,7 @@ def simulate_loop(
         final={s.name: float(v) for s, v in zip(problem.states, run.states[-1], strict=True)},
         bad_input_steps=int(np.count_nonzero(run.flags & BAD_INPUT)),
         outside_region_steps=int(np.count_nonzero(run.flags & OUTSIDE_REGION)),
+        sensor_fault_steps=int(np.count_nonzero(run.flags & SENSOR_FAULT)),
         csv=csv,
         plot=plot,
         # A model's own signal keeps its name, should it be called time or flags.
@@ -151,8 +158,12 @@ def _columns(bench: Bench, run: scenario.Run, estimated: bool) -> list[tuple[Sig
     times = np.array([float(f"{k * problem.dt:.12g}") for k in range(len(run.states))])
     held = [*zip(problem.controls, run.commands.T, strict=True)]
     held += zip(problem.parameters + problem.uncertain, run.contexts.T, strict=False)
-    if estimated or any(state.std or state.resolution for state in problem.states):
-        seen = [Signal(f"{s.name} seen", s.unit) for s in bench.controller.problem.states]
+    own = bench.controller.problem
+    held += zip(
+        (Signal(f"{s.name} estimate", s.unit) for s in own.states), run.estimates.T, strict=False
+    )
+    if estimated or own.sensors or any(state.std or state.resolution for state in problem.states):
+        seen = [Signal(f"{s.name} seen", s.unit) for s in own.inputs]
         held += zip(seen, run.given.T, strict=True)
     held.append((Signal("flags"), run.flags))
     return [

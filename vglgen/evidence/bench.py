@@ -15,8 +15,7 @@ from vglgen.compiler.numbers import Precision
 from vglgen.evidence.outcomes import SuccessRule
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.loop.law import ControlLaw
-from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, law_drive
+from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, regulator_drive
 from vglgen.loop.system import LOOKS, Episodes, System
 from vglgen.loop.wiring import Wiring
 from vglgen.optimum.guesses import guesses
@@ -83,7 +82,7 @@ class Bench:
     def lqr(self) -> Drive | None:
         if not (self.prior and self.prior.regulated):
             return None
-        return law_drive(ControlLaw(self.system, self.prior.clipped_lqr))
+        return regulator_drive(self.system, self.prior.clipped_lqr)
 
     @cached_property
     def audit(self) -> Audit:
@@ -108,7 +107,7 @@ class Bench:
     def drive(self, count: int) -> Drive:
         """The C, freshly reset for `count` episodes."""
         self.compiled.reset(count)
-        states = self.loop.wiring.states
+        states = self.system.input_rows(self.loop.wiring)
         return lambda seen, p: self.command(seen[states], seen, p)[0]
 
     def command(
@@ -117,7 +116,7 @@ class Bench:
         """One step of the C on `x`: what the plant's actuators make of it, and the flags."""
         u, flags = self.compiled.step(x.T, p[self.loop.wiring.parameters].T)
         u = u.T[self.loop.wiring.controls].astype(float)
-        return (self.plant.limit(seen, u)[0] if self.other else u), flags
+        return (self.plant.limit(seen[: self.system.ns], u)[0] if self.other else u), flags
 
     def run(self, episodes: Episodes) -> Trajectories:
         return self.plant.run(episodes, self.drive(len(episodes)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vglgen.analysis.scales import middle_and_spread
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.outcomes import lower_bound
 from vglgen.loop.stages import Ports
@@ -133,12 +134,19 @@ def _in_dynamics(problem: Problem, role: str) -> list[tuple[str, list[int]]]:
 
 def _sensors(bench: Bench) -> Iterator[_Case]:
     problem = bench.system.problem
+    scales, quiet = bench.scales, np.zeros(bench.system.nw)
+    sizes = middle_and_spread(bench.plant.observe(scales.states, scales.contexts, quiet)[0])[1][
+        bench.system.ns :
+    ]
     for share in NOISES:
         pairs = zip(problem.states, share * bench.scales.spread, strict=False)
         states = tuple(replace(state, std=math.hypot(state.std, more)) for state, more in pairs)
-        yield _Case(
-            "sensor noise", f"{share:.1%}", share == NOISES[0], replace(problem, states=states)
+        sensors = tuple(
+            replace(each, std=math.hypot(each.std, share * size))
+            for each, size in zip(problem.sensors, sizes, strict=True)
         )
+        noisy = replace(problem, sensors=sensors) if sensors else replace(problem, states=states)
+        yield _Case("sensor noise", f"{share:.1%}", share == NOISES[0], noisy)
 
 
 def _delays(problem: Problem) -> Iterator[_Case]:

@@ -19,7 +19,7 @@ from vglgen.model import arguments
 from vglgen.problem import Problem, Signal, middles
 
 # From the plant's sensor readings and the last command (None at first) to the controller's states.
-Estimator = Callable[[np.ndarray, np.ndarray | None], ArrayLike]
+UsersEstimator = Callable[[np.ndarray, np.ndarray | None], ArrayLike]
 # From each step where something changes, to the new values by their rows in the context.
 Changes = dict[int, dict[int, float]]
 
@@ -30,7 +30,8 @@ class Run:
 
     states: np.ndarray
     contexts: np.ndarray
-    given: np.ndarray  # what the controller was told of its states
+    given: np.ndarray  # what the controller was told of its states, or its readings
+    estimates: np.ndarray  # empty unless it has sensors
     commands: np.ndarray
     flags: np.ndarray
     cost: float  # infinite if the run diverged
@@ -97,23 +98,26 @@ def read_schedule(source: str | Path | Mapping[str, Sequence[float]], problem: P
 
 
 def run_scenario(
-    bench: Bench, episode: Episodes, schedule: Changes, estimator: Estimator | None = None
+    bench: Bench, episode: Episodes, schedule: Changes, estimator: UsersEstimator | None = None
 ) -> Run:
     """The run lasts as many steps as the episode has noise for."""
     system, plant = bench.system, bench.plant
     discount, steps = system.problem.discount, len(episode.noise)
-    own_states = bench.controller.problem.states
-    rows = None if estimator else bench.loop.wiring.states
+    own_states = bench.controller.problem.inputs
+    rows = None if estimator else system.input_rows(bench.loop.wiring)
     log: list[tuple[np.ndarray, np.ndarray, np.ndarray, int]] = []
+
+    estimates: list[np.ndarray] = []
 
     def drive(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
         if estimator:
             last = log[-1][2].copy() if log else None
-            x = _estimate(estimator(seen[: system.nx, 0].copy(), last), own_states)
+            x = _estimate(estimator(seen[system.input_rows(), 0], last), own_states)
         else:
             x = seen[rows, 0]
         u, (flags,) = bench.command(x[:, None], seen, p)
         log.append((context[:, 0], x, u[:, 0], flags))
+        estimates.extend(bench.compiled.estimates() if bench.controller.problem.sensors else ())
         return u
 
     bench.compiled.reset(1)
@@ -141,6 +145,7 @@ def run_scenario(
         np.array(states)[:, : system.nx],
         contexts,
         given,
+        np.array(estimates),
         commands,
         flags,
         cost if math.isfinite(cost) else math.inf,

@@ -9,7 +9,7 @@ from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import interface, load_library
 from vglgen.loop.system import System
 
-BAD_INPUT, OUTSIDE_REGION = 1, 2
+BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = 1, 2, 4
 # Without contraction, every IEEE 754 machine computes the same bits.
 FLAGS = ("-std=c99", "-O2", "-ffp-contract=off")
 _DECLARATIONS = """
@@ -17,6 +17,7 @@ long memory_bytes(void);
 void reset_all(void *memories, long count, const void *applied);
 void step_all(void *memories, long count, const void *x, const void *p, void *u, void *flags);
 void applied_all(void *memories, long count, const void *u);
+void estimate_all(void *memories, long count, void *x);
 """
 
 
@@ -25,7 +26,13 @@ class CompiledController:
 
     def __init__(self, system: System, sources: Mapping[str, bytes], precision: Precision) -> None:
         self.system, self.dtype = system, FORMATS[precision].dtype
-        harness = render("harness.c.j2", name=system.problem.name, real=precision)
+        harness = render(
+            "harness.c.j2",
+            name=system.problem.name,
+            real=precision,
+            estimates=bool(system.problem.sensors),
+        )
+        self.inputs, self.told = system.input_rows(), len(system.problem.given)
         self._ffi = interface(_DECLARATIONS)
         self._library = load_library({**sources, "_harness.c": harness.encode()}, FLAGS, self._ffi)
         self.memory_bytes: int = self._library.memory_bytes()
@@ -49,17 +56,22 @@ class CompiledController:
             np.empty((self._count, self.system.nu), self.dtype),
             np.empty(self._count, np.intc),
         )
-        inputs = self._rows(x, self.system.nx), self._rows(p, self.system.np)
+        inputs = self._rows(x, len(self.inputs)), self._rows(p, self.told)
         outputs = map(self._ffi.from_buffer, (u, flags))
         self._library.step_all(self._memories, self._count, *inputs, *outputs)
         return u, flags
+
+    def estimates(self) -> np.ndarray:
+        x = np.empty((self._count, self.system.nx), self.dtype)
+        self._library.estimate_all(self._memories, self._count, self._ffi.from_buffer(x))
+        return x
 
     def applied(self, u: np.ndarray) -> None:
         self._library.applied_all(self._memories, self._count, self._rows(u, self.system.nu))
 
     def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
         """A step as `ReferencePlant.run` calls it. The C keeps its own memory."""
-        return self.step(seen[: self.system.nx].T, p.T)[0].T.astype(float)
+        return self.step(seen[self.inputs].T, p[: self.told].T)[0].T.astype(float)
 
     def _rows(self, values: np.ndarray, size: int) -> object:
         with np.errstate(over="ignore"):

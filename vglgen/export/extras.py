@@ -62,6 +62,7 @@ class _Plant(NamedTuple):
     body: list[str]
     start: list[str]
     p: list[str]
+    y: list[str]
 
 
 def extras_named(names: str | Sequence[str]) -> set[str]:
@@ -127,8 +128,8 @@ def _record(compiled: CompiledController, precision: Precision) -> _Run:
         replace(episodes, noise=episodes.noise[:_STEPS]), compiled.drive
     )
     columns, steps = np.nonzero(driven.alive.T)
-    x = driven.seen[steps, : system.nx, columns].astype(compiled.dtype)
-    p = episodes.context[: system.np, columns].T.astype(compiled.dtype)
+    x = driven.seen[steps, :, columns][:, compiled.inputs].astype(compiled.dtype)
+    p = episodes.context[: compiled.told, columns].T.astype(compiled.dtype)
     spoiled, results = max(len(x) - 3, 0), []
     for k, step in enumerate(steps):
         if step == 0:
@@ -148,10 +149,14 @@ def _plant(system: System, precision: Precision) -> _Plant:
     context, noise = system.nominal(p)
     step = system.step(s, u, context, noise)
     results = [(f"next[{i}] = {{}};", node) for i, node in enumerate(trace.nodes(step.state))]
+    readings = trace.nodes(system.readings(step.state, context, noise))
+    results += [(f"y[{i}] = {{}};", node) for i, node in enumerate(readings)]
     results.append(("*going = {};", trace.nodes(step.going)[0]))
     given = {n: f"{name}[{i}]" for name, nodes in trace.inputs.items() for i, n in enumerate(nodes)}
     printer = Printer(FORMATS[precision], vector=False, dense=lambda *_: "")
     body = printer.block(trace.graph, results, given)
     episode = system.sample(np.random.default_rng(2**62), 1)
     start, parameters = episode.start[:, 0], episode.context[: system.np, 0]
-    return _Plant(printer, body, *([printer.literal(v) for v in a] for a in (start, parameters)))
+    seen = ReferencePlant(system).observe(episode.start, episode.context, np.zeros(system.nw))[0]
+    arrays = start, parameters, seen[system.ns :, 0]
+    return _Plant(printer, body, *([printer.literal(v) for v in a] for a in arrays))

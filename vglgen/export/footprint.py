@@ -54,7 +54,7 @@ def footprint(
     probes = bad_inputs(system, episodes)
     for probe in probes[:: 1 + len(probes) // max(5, int(_MOST_PROBES * effort))]:
         pair.reset()
-        pair.drive(probe[: system.nx, None], probe[system.nx :, None])
+        pair.step(*np.split(probe, [len(system.problem.inputs)]))
     on_bad_input = max(pair.counts)
     pair.counts.clear()
 
@@ -95,7 +95,7 @@ class _Pair:
         helpers = precision not in chosen.hardware or compiler is not None
         self.chip = Emulator(cross_compile(sources, entries, chosen, compiler, helpers))
         self.memory = self.chip.allocate(host.memory_bytes)
-        sizes = self.system.nx, self.system.np, self.system.nu
+        sizes = len(host.inputs), host.told, self.system.nu
         self.x, self.p, self.u = (self.chip.allocate(8 * size) for size in sizes)
         self.counts: list[int] = []
 
@@ -104,9 +104,12 @@ class _Pair:
         self.chip.call(f"{self.name}_reset", self.memory, 0)
 
     def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
+        return self.step(seen[self.host.inputs, 0], p[: self.host.told, 0])
+
+    def step(self, x: np.ndarray, p: np.ndarray) -> np.ndarray:
         core, dtype = self.chip.core, self.host.dtype
         with np.errstate(over="ignore"):
-            x, given = seen[: self.system.nx, 0].astype(dtype), p[:, 0].astype(dtype)
+            x, given = x.astype(dtype), p.astype(dtype)
         core.mem_write(self.x, x.tobytes())
         core.mem_write(self.p, given.tobytes())
         flags, count = self.chip.call(f"{self.name}_step", self.memory, self.x, self.p, self.u)

@@ -19,6 +19,7 @@ from vglgen.export.tables import Tables
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
 from vglgen.loop.stages import Ports
+from vglgen.problem import middles
 from vglgen.saved.controller import TrainedController
 
 _PER_CONTROL = ("u", "wanted", "previous")
@@ -46,13 +47,17 @@ class Routines:
         )
         self.fields = [field for field in law.memory.fields if field.name != "previous"]
         self.sizes = dict.fromkeys(_PER_CONTROL, system.nu) | {
-            "x": system.nx,
-            "p": system.np,
+            "y" if problem.sensors else "x": len(problem.inputs),
+            "p": len(problem.given),
             "bumpless": 1,
         }
         self.sizes |= {field.name: len(field.elements) for field in self.fields}
-        self._macros = macros(problem)
-        self._macros |= dict.fromkeys(_PER_CONTROL, self._macros["u"])
+        self._macros, self._law = macros(problem), law
+        self._macros |= dict.fromkeys(_PER_CONTROL, self._macros["u"]) | {
+            "estimate": self._macros["x"]
+        }
+
+        told = len(problem.given)
 
         def fallback(ports: Ports, trace: Trace) -> Ports:
             if isinstance(problem.fallback, tuple):
@@ -78,7 +83,11 @@ class Routines:
         self.initial = self._routine(
             "initial",
             "The command that is taken to have acted before the first step.",
-            lambda ports, _: {"wanted": system.initial_command(ports["p"])},
+            lambda ports, _: {
+                "wanted": system.initial_command(
+                    column(ports["p"][:told, 0], middles(problem.parameters)[told:])
+                )
+            },
         )
         self.admit = self._routine(
             "admit",
@@ -90,6 +99,8 @@ class Routines:
         """The step itself keeps `previous`, which the fallback needs in every controller."""
         trace, tables = Trace(), self.tables
         ports = {key: trace.input(key, size) for key, size in self.sizes.items()}
+        for stage in self._law.stages:
+            ports |= stage.view(ports)
         outputs = {k: v for k, v in function(ports, trace).items() if k != "previous"}
         formula = idiomatic(without_constant_work(trace.formula(outputs), tables.law.weights))
         graph = Graph()

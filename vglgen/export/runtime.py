@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
-from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, CompiledController
+from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT, CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.saved.file import load
 
@@ -17,9 +17,10 @@ class Controller:
 
     `x` is one state, or a batch with one state per row. Each row has a memory of its own, so a
     controller that remembers anything must be `reset` before the size of the batch changes.
+    For a model with sensors, `x` holds their readings.
     """
 
-    BAD_INPUT, OUTSIDE_REGION = BAD_INPUT, OUTSIDE_REGION
+    BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT
 
     def __init__(self, file: str | Path, precision: Precision = "float") -> None:
         trained = load(file)
@@ -28,7 +29,8 @@ class Controller:
         self.memory_size = self.system.ns - self.system.nx
         self.states = [signal.name for signal in problem.states]
         self.controls = [signal.name for signal in problem.controls]
-        self.parameters = [signal.name for signal in problem.parameters]
+        self.parameters = [signal.name for signal in problem.given]
+        self.inputs = [signal.name for signal in problem.inputs]
         self._compiled = CompiledController(
             self.system, encoded_source(trained, precision), precision
         )
@@ -53,7 +55,7 @@ class Controller:
 
     def __call__(self, x: ArrayLike, p: ArrayLike | None = None) -> np.ndarray:
         """The command, or a row of commands for each row of `x`. One `p` may serve every row."""
-        states = _rows(x, self.states, "x")
+        states = _rows(x, self.inputs, "x")
         count = 1 if states.ndim == 1 else len(states)
         parameters = _rows(() if p is None else p, self.parameters, "p", count)
         if count != self.episodes:
@@ -69,6 +71,13 @@ class Controller:
         u, flags = self._compiled.step(states, parameters)
         self.flags = int(flags[0]) if states.ndim == 1 else flags
         return u[0] if states.ndim == 1 else u
+
+    def estimate(self) -> np.ndarray:
+        """The states as the last step estimated them, with a row for each row of a batch."""
+        if not self.system.problem.sensors or self.episodes is None:
+            raise InputError("There is no estimate: that needs model.measure, and a step first.")
+        states = self._compiled.estimates()
+        return states[0] if isinstance(self.flags, int) else states
 
     def applied(self, u_applied: ArrayLike) -> None:
         """After a step: this input was applied in place of the command."""

@@ -34,7 +34,7 @@ def check_precision(precision: str) -> None:
 
 
 def precision_of(header: bytes) -> Precision:
-    return "double" if re.search(rb"const\s+double\s*\*\s*x", header) else "float"
+    return "double" if re.search(rb"const\s+double\s*\*\s*[xy]", header) else "float"
 
 
 def description(controller: TrainedController, precision: Precision) -> dict[str, Any]:
@@ -53,7 +53,10 @@ def description(controller: TrainedController, precision: Precision) -> dict[str
         "macros": macros(problem),
         "printer": printer,
         "region": _region(controller, precision),
-        "nominal": middles(problem.parameters),
+        "nominal": middles(problem.given),
+        "told": len(problem.given),
+        "X": "y" if problem.sensors else "x",  # what the step reads
+        "NX": f"{problem.name.upper()}_N{'Y' if problem.sensors else 'X'}",
         "model_hash": hashlib.sha256(to_json(problem).encode()).hexdigest()[:16],
         "weights_hash": hashlib.sha256(controller.weights.astype("<f8").data).hexdigest()[:16],
         "comment": comment,

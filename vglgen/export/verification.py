@@ -10,12 +10,13 @@ from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed
 from vglgen.export.compiled import BAD_INPUT, CompiledController
 from vglgen.export.source import controller_source
-from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, law_drive
+from vglgen.loop.simulation import ReferencePlant, Trajectories, law_drive
 from vglgen.loop.system import Episodes, System
 from vglgen.saved.controller import TrainedController
 
 # Of a control's range, and of the mean cost.
 _COMMAND_TOLERANCE = {"float": 2e-4, "double": 1e-9}
+_ESTIMATING = 25  # times the tolerance, where rounding passes through an estimator's memory
 _COST_TOLERANCE = {"float": 1e-3, "double": 1e-7}
 
 
@@ -45,7 +46,8 @@ def verify_sources(
     plant, python = ReferencePlant(system), law_drive(controller.loop.law)
     compiled.reset(count)
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
-    error = _compare_commands(controller, episodes, driven, python, precision)
+    compare = _compare_estimating if system.problem.sensors else _compare_commands
+    error = compare(controller, episodes, driven, precision)
     _compare_costs(driven.costs, simulated.costs, _COST_TOLERANCE[precision])
     _probe_bad_input(compiled, episodes)
     _compare_text(sources, controller_source(controller, precision))
@@ -55,7 +57,11 @@ def verify_sources(
 
 def command_tolerances(system: System, commands: np.ndarray, precision: Precision) -> np.ndarray:
     """How far rounding may move each control, given some of its commands, one per column."""
-    return _COMMAND_TOLERANCE[precision] * _spans(system, commands)
+    return (
+        (_ESTIMATING if system.problem.sensors else 1)
+        * _COMMAND_TOLERANCE[precision]
+        * _spans(system, commands)
+    )
 
 
 def _spans(system: System, commands: np.ndarray) -> np.ndarray:
@@ -68,11 +74,10 @@ def _compare_commands(
     controller: TrainedController,
     episodes: Episodes,
     driven: Trajectories,
-    python: Drive,
     precision: Precision,
 ) -> float:
     """Ask the Python controller about every state that the C met."""
-    system = controller.system
+    system, python = controller.system, law_drive(controller.loop.law)
     steps, columns = np.nonzero(driven.alive)
     seen, commands = (array[steps, :, columns].T for array in (driven.seen, driven.commands))
     p = episodes.context[: system.np, columns]
@@ -104,6 +109,25 @@ def _compare_commands(
     return float(errors.max())
 
 
+def _compare_estimating(
+    controller: TrainedController, episodes: Episodes, driven: Trajectories, precision: Precision
+) -> float:
+    """Python's estimator follows the C's run, on the same readings and past commands."""
+    system, python = controller.system, law_drive(controller.loop.law)
+    expected = np.array([python(seen, episodes.context[: system.np]) for seen in driven.seen])
+    span = _spans(system, np.hstack(list(expected)))[:, None]
+    errors = np.where(driven.alive[:, None], abs(driven.commands - expected) / span, 0)
+    # A reading at the edge of being doubted may go either way, so a few episodes may differ.
+    error = float(np.quantile(errors.max(axis=(0, 1)), 0.9))
+    if not error <= _ESTIMATING * _COMMAND_TOLERANCE[precision]:
+        raise CheckFailed(
+            f"On the same readings, the commands of the C and of Python differ by {error:.2g} of "
+            "their range. If the C was edited or is stale, run 'vglgen emit-c'; otherwise try "
+            "--precision double."
+        )
+    return error
+
+
 def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) -> None:
     """An episode that starts on a watershed may go either way, so sampling error is allowed."""
     with np.errstate(invalid="ignore"):
@@ -118,8 +142,9 @@ def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) 
 
 
 def bad_inputs(system: System, episodes: Episodes) -> np.ndarray:
-    """Rows of states and parameters, each with one entry NaN, infinite or huge."""
-    clean = np.r_[episodes.start[: system.nx, 0], episodes.context[: system.np, 0]]
+    """Rows of inputs and parameters, each with one entry NaN, infinite or huge."""
+    seen = ReferencePlant(system).observe(episodes.start, episodes.context, np.zeros(system.nw))[0]
+    clean = np.r_[seen[system.input_rows(), 0], episodes.context[: len(system.problem.given), 0]]
     return np.vstack(
         [np.where(np.eye(len(clean)), bad, clean) for bad in (np.nan, np.inf, -np.inf, 1e38, -1e38)]
     )
@@ -129,9 +154,12 @@ def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
     system = compiled.system
     probes = bad_inputs(system, episodes)
     compiled.reset(len(probes))
-    u, flags = compiled.step(probes[:, : system.nx], probes[:, system.nx :])
+    u, flags = compiled.step(*np.hsplit(probes, [len(compiled.inputs)]))
     low, high = system.actuators.extent
     flagged = np.where(np.isfinite(probes).all(axis=1), flags, flags & BAD_INPUT) != 0
+    if system.problem.sensors:  # a reading that is absent or wild is passed over
+        readings = probes[:, : len(compiled.inputs)]
+        flagged |= (np.isnan(readings) | (abs(readings) == 1e38)).any(axis=1)
     if not (flagged.all() and np.isfinite(u).all() and ((low <= u) & (u <= high)).all()):
         raise CheckFailed(
             "On a NaN, infinite or huge input the C raises no flag or leaves its limits. "

@@ -1,5 +1,7 @@
 """What audits have taught about which episodes to learn from."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vglgen.analysis.faces import beyond
@@ -16,11 +18,15 @@ class Curriculum:
     hard       starts that were failed
     continued  states that episodes had reached, so that what follows the horizon is learned too
     steps      of an episode
+    foresight  the share of a discount that the gradient sees through
+    strays     tells from their last states which episodes count as lost
     """
 
     def __init__(self, system: System) -> None:
         self.system, self.steps = system, system.problem.horizon
         self.faces = np.zeros((0, system.nx + system.penalty.start + 1))
+        self.foresight = 0.0
+        self.strays: Callable[[Episodes, np.ndarray], np.ndarray] | None = None
         self.hard: Episodes | None = None
         self.continued: Episodes | None = None
 

@@ -48,7 +48,7 @@ class Candidate:
     def audit(self) -> Audit:
         scorer = self.scorer
         scorer.session.report("audit", 0.0)
-        return audit(scorer.session.system, scorer.policy, self.weights, simulate=scorer.simulate)
+        return audit(scorer.session.system, scorer.policy, self.weights, simulate=scorer.deployed)
 
 
 @dataclass
@@ -74,6 +74,7 @@ class Session:
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
         self.curriculum = Curriculum(self.system)
+        self.estimates = False  # whether learning goes through the estimator; an audit always does
 
     @property
     def scales(self) -> Scales:
@@ -144,7 +145,17 @@ class Scorer:
     ) -> None:
         self.session, self.design, self.form = session, design or session.design, form
         self.policy = freeze(policy, session.system)
-        self.simulate = Simulator(session.system, thaw(self.policy), session.settings.threads)
+        self.estimates = session.estimates or not session.system.problem.sensors
+        self.simulate = self._simulator(self.estimates)
+
+    @cached_property
+    def deployed(self) -> Simulator:
+        """The loop as it will run."""
+        return self.simulate if self.estimates else self._simulator(True)
+
+    def _simulator(self, estimates: bool) -> Simulator:
+        system, threads = self.session.system, self.session.settings.threads
+        return Simulator(system, thaw(self.policy), threads, estimates=estimates)
 
     def __call__(self, weights: np.ndarray) -> Candidate:
         session = self.session
@@ -152,5 +163,16 @@ class Scorer:
         outcome = self.simulate(session.held_out, weights)
         kept = np.isfinite(outcome.costs)
         charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
-        merit = (float((~kept).sum()), float(charged.mean()) if kept.any() else math.inf)
+        strays = session.curriculum.strays
+        lost = ~kept | (
+            strays(session.held_out, outcome.final) & ~outcome.stopped if strays else False
+        )
+        merit = (float(lost.sum()), float(charged.mean()) if kept.any() else math.inf)
         return Candidate(self, weights, outcome, merit)
+
+
+class TooStiff(Exception):
+    """The episodes go where the model's integrator is unstable, so training begins again."""
+
+    def __init__(self, substeps: int) -> None:
+        self.substeps = substeps

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vglgen.analysis.estimation import estimator_text
 from vglgen.audit.audit import Audit
 from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.region import covered_region, unsavable_faces
-from vglgen.learn.session import Candidate, Scorer, Session, Status
+from vglgen.learn.session import Candidate, Scorer, Session, Status, TooStiff
 from vglgen.learn.settings import Settings, method_module
 from vglgen.loop.policy import thaw
 from vglgen.loop.simulator import Outcome
@@ -44,6 +46,14 @@ def train_controller(
                 session.best = earlier
                 session.recipe.append("the controller that it began from is kept, being no worse")
             return _controller(session, session.best.audit)
+        except TooStiff as stiff:
+            refined = train_controller(
+                replace(problem, substeps=stiff.substeps), settings, on_progress
+            )
+            recipe = (
+                f"{refined.record.recipe}; {stiff.substeps} substeps, since the plant turns stiff"
+            )
+            return replace(refined, record=replace(refined.record, recipe=recipe))
         except KeyboardInterrupt:
             if session.best is None or session.best.merit[1] == math.inf:
                 raise
@@ -74,7 +84,7 @@ def _tested(session: Session, candidate: Candidate) -> Outcome:
     """The held-out starts chose the weights, so the reported cost comes from others."""
     episodes = session.system.scoring_episodes(np.random.default_rng(2**63))
     savable = session.curriculum.savable(episodes)
-    return candidate.scorer.simulate(
+    return candidate.scorer.deployed(
         episodes[savable] if savable.any() else episodes, candidate.weights
     )
 
@@ -86,6 +96,7 @@ def _controller(session: Session, audit: Audit | None) -> TrainedController:
     if audit and not len(session.curriculum.faces):
         session.curriculum.faces = unsavable_faces(audit, session.curriculum)
     outcome = _tested(session, best)
+    session.recipe += [estimator_text(system)] if system.problem.sensors else []
     session.recipe += [] if audit else ["interrupted"]
     record = Record(
         version("vglgen"),

@@ -35,6 +35,7 @@ class ClosedLoop:
         shared = () if plant else self.plant.layout.fields
         self.private = Layout(field for field in law.memory.fields if field not in shared)
         self.size = self.plant.ns + self.private.size
+        self.names = self.plant.names + self.private.names
         self.opened = plant is not None
 
     @classmethod
@@ -63,15 +64,26 @@ class ClosedLoop:
         # Rounding has no useful derivative, so the sensor's error counts as a constant.
         y = plant.split(s)["x"] + (trace.detach(error) if trace else error)
         memory = ({} if self.opened else plant.split(s)) | self.private.split(state[plant.ns :, 0])
-        given = memory | {"x": y[self.wiring.states], "p": self._parameters(context)}
+        if self.law.estimates:
+            read = {"y": plant.readings(s, context, noise, trace)[self.wiring.sensors]}
+        else:
+            read = {"x": y[self.wiring.states]}
+        given = memory | read | {"p": self._parameters(context)}
         ports = self.law(given, trace)
         command = ports["u"][self.wiring.controls]
         command = plant.limit(command, s) if self.opened else command
         command = trace.label("command", command) if trace else command
-        step = plant.step(s, command + disturbance, context, noise, y, looks)
+        shared = y if self.opened else ports["x"]
+        step = plant.step(s, command + disturbance, context, noise, shared, looks)
         following = column(step.state, self.private.join(ports))
-        seen = self.law.system.join(given)
-        return LoopStep(seen, given["p"], ports["wanted"], command, step, following)
+        seen = self.law.system.join(given | {"x": ports["x"]})
+        return LoopStep(seen, ports["p"], ports["wanted"], command, step, following)
 
     def _parameters(self, context: ca.SX) -> ca.SX:
-        return column(*(context[i] for i in self.wiring.parameters))
+        """Without its estimator, a policy is told the hidden values too."""
+        rows = (
+            self.wiring.parameters
+            if self.law.estimates or self.law.system.problem is not self.plant.problem
+            else range(self.plant.np)
+        )
+        return column(*(context[i] for i in rows))

@@ -3,19 +3,22 @@
 import casadi as ca
 import numpy as np
 
+from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import Actuators
 from vglgen.loop.layout import Layout
 from vglgen.loop.policy import Policy
 from vglgen.loop.stages import Ports, Stage
 from vglgen.loop.stages.decision import Decision
+from vglgen.loop.stages.estimator import Estimator
 from vglgen.loop.stages.limiter import Limiter
 from vglgen.loop.stages.transfer import Transfer
 from vglgen.loop.system import System
+from vglgen.problem import middles
 
 
 class ControlLaw:
-    """From the measured state `x` and the parameters `p` to the command `u`.
+    """From the readings `y`, or else the measured state `x`, and the parameters `p` to the command `u`.
 
     With a `dtype`, the limits are drawn in by enough to hold exactly in that precision.
     A `transfer` acts only after a reset to a given command, so only the emitted C has one.
@@ -27,10 +30,13 @@ class ControlLaw:
         policy: Policy,
         dtype: type[np.floating] | None = None,
         transfer: Transfer | None = None,
+        estimates: bool = True,
     ) -> None:
         self.system, self.policy = system, policy
+        self.estimates = estimates and system.problem.filter is not None
         self.actuators = Actuators(system.problem, dtype)
         self.stages: list[Stage] = [
+            *([Estimator(system)] if self.estimates else []),
             Decision(system, policy),
             *filter(None, [transfer]),
             Limiter(self.actuators),
@@ -39,6 +45,8 @@ class ControlLaw:
         self.memory = Layout(field for stage in self.stages for field in stage.fields)
 
     def start(self, p: ca.SX) -> Ports:
+        told, problem = p.numel(), self.system.problem
+        p = column(p, middles(problem.parameters)[told:])
         ports = {"p": p, "u": self.system.initial_command(p)}
         return {name: value for stage in self.stages for name, value in stage.start(ports).items()}
 
@@ -46,4 +54,5 @@ class ControlLaw:
         """Every vector at the end of the step, the memory for the next one among them."""
         for stage in self.stages:
             ports = ports | stage(ports, trace)
+            ports |= stage.view(ports)
         return ports

@@ -24,7 +24,8 @@ class Rollout:
     when it is breaking a constraint ever further and by more than `slack`. It
     then stays where it was. The scan's results are `cost`, `steps` and `lost`.
 
-    The policy is for `system`, and may drive another `plant`.
+    The policy is for `system`, and may drive another `plant`. Unless it `estimates`, it is
+    given the whole state.
     """
 
     def __init__(
@@ -37,11 +38,12 @@ class Rollout:
         looks: int = TRAINING_LOOKS,
         plant: System | None = None,
         resumable: bool = False,
+        estimates: bool = False,
     ) -> None:
         def labelled(trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
             return trace.label("wanted", policy(trace, seen, p))
 
-        self.loop = loop = ClosedLoop(ControlLaw(system, labelled), plant)
+        self.loop = loop = ClosedLoop(ControlLaw(system, labelled, estimates=estimates), plant)
         system, problem = loop.plant, loop.plant.problem
         self.context = context = scan.row("context", system.nc)
         self.noise = noise = scan.stream("noise", system.nw)

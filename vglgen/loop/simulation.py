@@ -7,10 +7,14 @@ import casadi as ca
 import numpy as np
 
 from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
 from vglgen.loop.law import ControlLaw
+from vglgen.loop.layout import Layout
+from vglgen.loop.policy import Policy
 from vglgen.loop.system import Episodes, System
 
-# From the measured state with the memory, and the parameters, to the commands; one per column.
+# From what is seen (the measured state, the memory, and any readings) and the parameters,
+# to the commands; one per column.
 Drive = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -19,7 +23,7 @@ class Trajectories:
     """Whole episodes, time first and episode last. An episode that has ended stays where it is."""
 
     states: np.ndarray  # (steps + 1, ns, n)
-    seen: np.ndarray  # (steps, ns, n)
+    seen: np.ndarray  # (steps, ns + sensors, n)
     commands: np.ndarray  # (steps, nu, n)
     alive: np.ndarray  # (steps, n)
     costs: np.ndarray  # (n,); NaN where the run stopped being finite
@@ -28,11 +32,33 @@ class Trajectories:
 
 
 def law_drive(law: ControlLaw) -> Drive:
-    """A law whose policy is plain CasADi, on its own plant's record of the memory."""
-    system = law.system
-    seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
-    function = Batched([seen, p], [law(system.split(seen) | {"p": p})["u"]])
-    return lambda seen, p: function(seen, p)[0]
+    """A law whose policy is plain CasADi, on its own plant's record of the commands.
+
+    One that estimates keeps the rest of its memory itself, and so serves for one run.
+    """
+    system, problem = law.system, law.system.problem
+    seen, p = ca.SX.sym("seen", system.ns + len(problem.sensors)), ca.SX.sym("p", system.np)
+    shared = (
+        ("previous", "earlier") if law.estimates else [field.name for field in law.memory.fields]
+    )
+    own = Layout(field for field in law.memory.fields if field.name not in shared)
+    memory = ca.SX.sym("memory", own.size)
+    told = p[: len(problem.given), 0] if law.estimates else p
+    ports = law(system.split(seen) | own.split(memory) | {"y": seen[system.ns :, 0], "p": told})
+    step, kept = Batched([seen, p, memory], [ports["u"], own.join(ports)]), list[np.ndarray]()
+    start = Batched([p], [own.join(law.start(told))])
+
+    def drive(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
+        command, memory = step(seen, p, kept.pop() if kept else start(p)[0])
+        kept.extend([memory] if own.size else [])
+        return command
+
+    return drive
+
+
+def regulator_drive(system: System, policy: Policy) -> Drive:
+    """A baseline, which is given the whole state."""
+    return law_drive(ControlLaw(system, policy, estimates=False))
 
 
 class ReferencePlant:
@@ -41,7 +67,10 @@ class ReferencePlant:
         s, u, context, noise = system.symbols()
         y = system.split(s)["x"] + system.sensor_error(s, noise)
         step = system.step(s, u, context, noise, y, looks)
-        self.observe = Batched([s, noise], [system.join(system.split(s) | {"x": y})])
+        self.observe = Batched(
+            [s, context, noise],
+            [column(system.join(system.split(s) | {"x": y}), system.readings(s, context, noise))],
+        )
         outputs = [step.state, step.cost, step.going, step.violations]
         self.step = Batched([s, u, context, noise], outputs)
         self.limit = Batched([s, u], [system.limit(u, s)])
@@ -54,7 +83,7 @@ class ReferencePlant:
         worst = np.full((len(self.system.problem.deadlines), len(episodes)), -np.inf)
         with np.errstate(all="ignore"):
             for noise in episodes.noise:
-                (seen,) = self.observe(state, noise)
+                (seen,) = self.observe(state, context, noise)
                 command = drive(seen, context[: self.system.np])
                 log.append((seen, command, alive))
                 following, (cost,), (going,), values = self.step(state, command, context, noise)

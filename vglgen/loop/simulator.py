@@ -51,6 +51,7 @@ class Simulator:
         record: bool = False,
         precision: Precision = "float",
         plant: System | None = None,
+        estimates: bool = True,
     ) -> None:
         scan = Scan()
         script, clock = scan.row("script", script_size(system.nu)), scan.carry(0)
@@ -60,7 +61,9 @@ class Simulator:
             return scripted(script, clock, policy(trace, seen, p))
 
         looks = TRAINING_LOOKS if record else LOOKS
-        rollout = Rollout(scan, system, overridden, looks=looks, plant=plant, resumable=True)
+        rollout = Rollout(
+            scan, system, overridden, looks=looks, plant=plant, resumable=True, estimates=estimates
+        )
         self.plant = plant = rollout.loop.plant
         start, now, then = (
             s[: plant.ns] for s in (rollout.first, rollout.state, rollout.following)

@@ -15,6 +15,7 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
+from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import Actuators
 from vglgen.loop.integrators import integrate
 from vglgen.loop.layout import Layout
@@ -22,7 +23,8 @@ from vglgen.loop.stages import Field, Stage
 from vglgen.loop.stages.clock import Clock
 from vglgen.loop.stages.history import History, command_before
 from vglgen.loop.stages.integrals import Integrals
-from vglgen.problem import Problem, middles, ranges
+from vglgen.loop.wiring import Wiring
+from vglgen.problem import Problem, Signal, middles, ranges
 
 _REFINEMENTS = 4  # of the crossing point, on a curved boundary
 LOOKS, TRAINING_LOOKS = 8, 4  # at the constraints in each step
@@ -68,7 +70,9 @@ class System:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.actuators = problem, Actuators(problem)
         rated = any(control.rate is not None for control in problem.controls)
-        self.depth = max(problem.delay, int(rated or problem.reads("previous")))
+        self.depth = max(
+            problem.delay, int(rated or problem.reads("previous") or bool(problem.sensors))
+        )
         self.stages = self._stages(windup=False)
         fields = {field.name: field for stage in self.stages for field in stage.fields}
         plant = Field("x", "the plant's state", tuple(state.name for state in problem.states))
@@ -82,7 +86,7 @@ class System:
         self.nc = drawn + 2 * problem.size("constraints")
         self.penalty = slice(drawn, self.nc)
         self._noisy = [i for i, s in enumerate(problem.states) if s.std or s.resolution]
-        self.nw = len(problem.noises) + len(self._noisy)
+        self.nw = len(problem.noises) + len(self._noisy) + len(problem.sensors)
         self._plant = cache(self._integrated)
 
     def _stages(self, windup: bool) -> list[Stage]:
@@ -144,12 +148,25 @@ class System:
         """What the controller sees of `x`, less `x`."""
         error = ca.SX.zeros(self.nx)
         for k, i in enumerate(self._noisy, len(self.problem.noises)):
-            state = self.problem.states[i]
-            error[i] = state.std * noise[k]
-            if state.resolution:
-                counts = ca.floor((s[i] + error[i]) / state.resolution + 0.5)
-                error[i] = ca.if_else(noise[k] == 0, 0, counts * state.resolution - s[i])
+            error[i] = _reading_error(self.problem.states[i], s[i], noise[k])
         return error
+
+    def readings(self, s: ca.SX, context: ca.SX, noise: ca.SX, trace: Trace | None = None) -> ca.SX:
+        """Of the model's sensors. In a `trace`, their errors count as constants."""
+        exact, sensors = (
+            self.problem("measurements", **self.signals(s, context)),
+            self.problem.sensors,
+        )
+        draws = noise[self.nw - len(sensors) :, 0]
+        error = column(
+            *(_reading_error(each, exact[i], draws[i]) for i, each in enumerate(sensors))
+        )
+        return exact + (trace.detach(error) if trace else error)
+
+    def input_rows(self, wiring: Wiring | None = None) -> list[int]:
+        """Where a controller's inputs are, in what `ReferencePlant` lets it see."""
+        wiring = wiring or Wiring(self.problem, self.problem)
+        return [self.ns + i for i in wiring.sensors] or wiring.states
 
     def advance(
         self,
@@ -339,9 +356,11 @@ class System:
         noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
         return replace(self.started(x, context), noise=noise)
 
-    def started(self, x: np.ndarray, context: np.ndarray) -> Episodes:
+    def started(self, x: np.ndarray, context: np.ndarray, steps: int | None = None) -> Episodes:
         """Episodes from these states, without noise."""
-        noise = np.zeros((self.problem.horizon, self.nw, x.shape[1]), np.float32)
+        noise = np.zeros(
+            (self.problem.horizon if steps is None else steps, self.nw, x.shape[1]), np.float32
+        )
         return Episodes(np.vstack([x, self._first_memory(context)[0]]), context, noise)
 
     def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
@@ -427,7 +446,9 @@ class System:
     @cached_property
     def _first_memory(self) -> Batched:
         context = self.symbols()[2]
-        ports = {"x": column(), "u": self.initial_command(context[: self.np, 0])}
+        told = len(self.problem.given)
+        p = column(context[:told, 0], middles(self.problem.parameters)[told:])
+        ports = {"x": column(), "u": self.initial_command(p)}
         for stage in self.stages:
             ports |= stage.start(ports)
         return Batched([context], [self.join(ports)])
@@ -457,6 +478,14 @@ class System:
         end = column(*(path[-1][i] if flag else dynamics[i] for i, flag in enumerate(continuous)))
         states = ca.horzcat(*(z[:-1] for z in path[:-1]), end)
         return ca.Function("plant", [s, u, context, noise], [states, path[-1][-1]])
+
+
+def _reading_error(sensor: Signal, exact: ca.SX, draw: ca.SX) -> ca.SX:
+    error = sensor.std * draw
+    if not sensor.resolution:
+        return error
+    counts = ca.floor((exact + error) / sensor.resolution + 0.5)
+    return ca.if_else(draw == 0, 0, counts * sensor.resolution - exact)
 
 
 def uniform(

@@ -30,9 +30,13 @@ class Wiring:
         return _places(self.own.states, self.plant.states, "state", "controller", "plant")
 
     @cached_property
+    def sensors(self) -> list[int]:
+        return _places(self.own.sensors, self.plant.sensors, "sensor", "controller", "plant")
+
+    @cached_property
     def parameters(self) -> list[int]:
         """Where the plant has each of the controller's parameters."""
-        own, plant = self.own.parameters, self.plant.parameters
+        own, plant = self.own.given, self.plant.parameters
         return _places(own, plant, "parameter", "controller", "plant")
 
     @cached_property

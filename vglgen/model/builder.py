@@ -185,6 +185,30 @@ class Model(Draft):
         for (_, index), spread, step in zip(places, std.tolist(), steps.tolist(), strict=True):
             self._signals.amend("x", index, std=spread, resolution=step)
 
+    def measure(
+        self,
+        name: str,
+        expr: Any,
+        std: Any = 0,
+        resolution: Any = 0,
+        unit: str = "",
+        period: Any = None,
+    ) -> None:
+        """A sensor. Once a model has one, the controller gets only these, and estimates the rest."""
+        value = self._signals.checked(
+            expr, None, f"The measurement '{name}'", ("x", "p", "uncertain", "previous")
+        )
+        size = vector_size(value.numel(), name)
+        fields = {
+            "std": arguments.positive(std, size, f"The std of '{name}'", or_zero=True),
+            "resolution": arguments.positive(
+                resolution, size, f"The resolution of '{name}'", or_zero=True
+            ),
+            "period": optional(period, size, f"The period of '{name}'"),
+        }
+        self._signals.declare_sensor(name, size, unit, **fields)
+        self._lists["measurements"].append(value)
+
     def feature(self, expr: Any) -> None:
         """Further inputs for the network, such as the curvature of the road ahead."""
         self._lists["features"].append(self._signals.checked(expr, None, "A feature", _KNOWN))

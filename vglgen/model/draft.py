@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import casadi as ca
 
+from vglgen.analysis.estimation import with_estimator
 from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.model import arguments
@@ -67,6 +68,7 @@ class Draft:
         try:
             problem = self._problem()
             check(problem)
+            problem = with_estimator(problem) if problem.sensors else problem
         except Fault as fault:
             fault.stack = self._signals.stacks.get(fault.subject, self._signals.stacks[""])
             raise
@@ -103,10 +105,17 @@ class Draft:
                     "Give it model.derivative or model.next.",
                     state.name,
                 )
+        if self._signals.sensors and any(state.std or state.resolution for state in states):
+            raise Fault(
+                "model.sensor describes a controller that sees every state, and model.measure one "
+                "that does not. Give the std and resolution to model.measure instead.",
+                ("sensors", 0),
+            )
         values = {"dynamics": column(*(self._dynamics[i] for i in range(len(states))))}
         values |= {k: ca.sum1(column(0, *lists[k])) for k in ("cost", "cost_rate", "terminal_cost")}
         for key in ("stops", "stop_costs", "constraints", "errors", "targets", "features", "start"):
             values[key] = column(*lists[key])
+        values["measurements"] = column(*lists["measurements"])
         values["binding"] = column(0)
         values["resting_input"] = column(middles(controls))
         return Problem(
@@ -135,6 +144,7 @@ class Draft:
             formulas=self._signals.formulas(values),
             description=self.description,
             time_unit=self.time_unit,
+            sensors=tuple(self._signals.sensors),
         )
 
     def _frozen_fallback(self, size: int) -> Fallback:

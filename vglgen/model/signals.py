@@ -36,6 +36,7 @@ class Signals:
         self._symbols: dict[str, list[ca.SX]] = {role: [] for role in INPUTS}
         self._places: dict[int, tuple[str, int]] = {}
         self._names: set[str] = set()
+        self.sensors: list[Signal] = []
         self._expressions: list[tuple[str, ca.SX]] = []
         self.stacks: dict[str | tuple[str, int], Stack] = {"": here()}  # by a `Fault`'s subject
 
@@ -62,6 +63,17 @@ class Signals:
 
     def amend(self, role: str, index: int, **fields: Any) -> None:
         self.declared[role][index] = replace(self.declared[role][index], **fields)
+
+    def declare_sensor(self, name: Any, size: int, unit: Any, **fields: Any) -> None:
+        """A sensor is no symbol, so it may have the name of the state that it reads."""
+        apart = Signals()
+        apart._names = {
+            text for sensor in self.sensors for text in (sensor.name, sensor.name.partition("[")[0])
+        }
+        apart.declare("x", name, size, unit, **fields)
+        self.sensors += apart.declared["x"]
+        whole_number(len(self.sensors), "signals of one kind", what="The number of sensors")
+        self.stacks["sensors", 0] = here()
 
     def symbols(self, role: str) -> ca.SX:
         return column(*self._symbols[role])

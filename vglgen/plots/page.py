@@ -14,12 +14,12 @@ from vglgen.compiler.templates import render
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.collection import Evidence
 from vglgen.evidence.outcomes import lower_bound
-from vglgen.evidence.scenario import time_signal
+from vglgen.evidence.scenario import run_scenario, time_signal
 from vglgen.io.spreadsheet import heading, to_csv
 from vglgen.loop.simulation import Trajectories
 from vglgen.plots import charts
 from vglgen.plots.drawing import BLUE, GREEN, ORANGE, RED, saved, styled
-from vglgen.plots.responses import MOST_PANELS, Curve, responses
+from vglgen.plots.responses import MOST_PANELS, Curve, estimate_curves, responses
 
 _COLOURS = (RED, ORANGE, BLUE, GREEN, "#7c3aed")
 
@@ -67,6 +67,10 @@ def _figures(bench: Bench, found: Evidence, unit: str) -> dict[str, Markup]:
         for k, index in enumerate(found.worst)
     ]
     figures = {"typical": responses(problem, curves), "worst": responses(problem, worst)}
+    if bench.controller.problem.sensors:
+        run = run_scenario(bench, found.episodes[[typical.number - 1]], {})
+        truth = Curve("truth", run.states, run.commands, {"color": BLUE})
+        figures["estimates"] = responses(problem, [truth, *estimate_curves(bench, run)])
     figures |= {f"map{k}": charts.maps(problem, each) for k, each in enumerate(found.maps)}
     if any(math.isfinite(cost) for _, cost in history):
         figures["learning"] = charts.learning(history)

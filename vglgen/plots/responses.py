@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vglgen.evidence.scenario import time_signal
-from vglgen.plots.drawing import GREY, label, legend, panels
+from vglgen.evidence.bench import Bench
+from vglgen.evidence.scenario import Run, time_signal
+from vglgen.plots.drawing import GREY, ORANGE, label, legend, panels
 from vglgen.problem import Problem, Signal
 
 MOST_PANELS = 24
@@ -63,3 +64,16 @@ def _draw(
         low, high = max(low, main.min() - room), min(high, main.max() + room)
         axes.set_ylim(min(low, main.min() - room / 20), max(high, main.max() + room / 20))
     axes.set(xlabel=label(time_signal(problem)), ylabel=label(signal, 16))
+
+
+def estimate_curves(bench: Bench, run: Run) -> list[Curve]:
+    """The controller's estimates, to draw over the plant's states of the same names."""
+    if not len(run.estimates):
+        return []
+    own = [state.name for state in bench.controller.problem.states]
+    states = np.full((len(run.estimates), bench.system.nx), np.nan)
+    for i, state in enumerate(bench.system.problem.states):
+        if state.name in own:
+            states[:, i] = run.estimates[:, own.index(state.name)]
+    held = np.full((1, MOST_PANELS), np.nan)
+    return [Curve("estimate", states, held, {"color": ORANGE, "linewidth": 0.8, "linestyle": "--"})]

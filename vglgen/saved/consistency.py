@@ -1,6 +1,7 @@
 """Checking a problem that came from a file and not from a `Model`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,7 @@ def restored(problem: Problem) -> Problem:
     outputs |= {
         "stops": stops,
         "stop_costs": stops,
+        "measurements": len(p.sensors),
         "binding": 1,
         "cost": 1,
         "cost_rate": 1,
@@ -43,7 +45,7 @@ def restored(problem: Problem) -> Problem:
         "step counts": 0 < p.horizon <= LIMITS["horizon"]
         and 0 < p.substeps <= LIMITS["substeps"]
         and 0 <= p.delay <= LIMITS["delay"],
-        "signals": all(map(_sound, (*ranged, *p.controls, *p.noises)))
+        "signals": all(map(_sound, (*ranged, *p.controls, *p.noises, *p.sensors)))
         and all(fits_float(end) for s in ranged for end in (s.low, s.high)),
         "formulas": set(p.formulas) == {*outputs, "constraints", "targets", "features"}
         and all(f.inputs == tuple(zip(INPUTS, sizes, strict=True)) for f in p.formulas.values())
@@ -54,6 +56,7 @@ def restored(problem: Problem) -> Problem:
         and p.clock_limit >= 0
         and (p.timed or not p.ends),
         "margins": 0 <= p.margins.phase < 180 and 0 <= p.margins.gain <= 100,
+        "sensors": _sound_filter(p),
         "discs": all(
             d.radius > 0
             and fits_float(d.radius)
@@ -75,6 +78,25 @@ def restored(problem: Problem) -> Problem:
     except InputError as error:
         raise ValueError(str(error)) from error
     return p
+
+
+def _sound_filter(problem: Problem) -> bool:
+    if (found := problem.filter) is None or not problem.sensors:
+        return found is None and not problem.sensors
+    n, ny = len(problem.states) + found.hidden, len(problem.sensors)
+    shapes: list[tuple[Any, tuple[int, ...]]] = [
+        (found.first, (n, n)),
+        (found.sizes, (n,)),
+        (found.variances, (ny,)),
+    ]
+    shapes += [(found.gains, (2, n, ny)), (found.innovations, (ny,))] if found.gains else []
+    shapes += [(found.noise, (n, len(found.noise[0]) if found.noise else 0))]
+    sound = all(np.shape(a) == shape and all(map(fits_float, np.ravel(a))) for a, shape in shapes)
+    return (
+        sound
+        and 0 <= found.hidden <= len(problem.parameters)
+        and min(found.sizes + found.variances) > 0
+    )
 
 
 def _sound(signal: Signal) -> bool:

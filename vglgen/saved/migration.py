@@ -23,6 +23,11 @@ def from_format_1(text: bytes) -> bytes:
     problem["formulas"] |= {
         "binding": {"inputs": inputs, "nodes": [["const", [], 0.0]], "outputs": [["binding", [0]]]}
     }
+    problem["formulas"]["measurements"] = {
+        "inputs": inputs,
+        "nodes": [],
+        "outputs": [["measurements", []]],
+    }
     record["done"] = record["scores"].pop("done", None)
     return json.dumps(
         document | {"design": None, "form": _form(document), "faces": [], "verdict": None}

@@ -27,6 +27,7 @@ def learn(session: Session) -> None:
         raise CheckFailed(f"'{names[0]}' moves the plant only by a jump. {THRESHOLD_REMEDY}")
     schedule = Schedule(session)
     schedule.run()
+    schedule.through_estimator()
     learner, first = schedule.choice()
     session.best = best = (
         first
@@ -42,7 +43,7 @@ def learn(session: Session) -> None:
         episodes = session.system.scoring_episodes(np.random.default_rng(0))
         episodes = episodes[session.curriculum.savable(episodes)]
         before, after = (
-            each.scorer.simulate(episodes, each.weights).cost for each in (first, best)
+            each.scorer.deployed(episodes, each.weights).cost for each in (first, best)
         )
         if math.isfinite(before) and after > before:
             session.recipe.append(

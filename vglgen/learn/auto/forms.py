@@ -13,10 +13,10 @@ from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.session import Candidate, Scorer, Session, fits
 from vglgen.learn.warm_start import starting_weights
-from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import freeze
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.simulation import ReferencePlant, regulator_drive
 from vglgen.loop.simulator import Outcome
+from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 from vglgen.policy.fading import rest_distance
 from vglgen.policy.form import CriticForm, Form
@@ -61,14 +61,20 @@ def within_reach(session: Session, policy: CurvedPolicy, regulator: Candidate) -
 
 def settles(session: Session, final: np.ndarray, share: float = 0.75) -> bool:
     """Whether so many episodes, given by their last states, end near the resting point."""
+    return bool(
+        (distances_from_rest(session, session.held_out[: final.shape[1]], final) < 0.25).mean()
+        >= share
+    )
+
+
+def distances_from_rest(session: Session, episodes: Episodes, final: np.ndarray) -> np.ndarray:
     system, prior = session.system, session.prior
     assert prior
     s, p = ca.SX.sym("s", system.ns), ca.SX.sym("p", system.np)
-    given = session.held_out.context[: system.np, : final.shape[1]]
-    (errors,) = Batched([s, p], [prior.error(s, p) / session.scales.spread])(
-        final[: system.ns], given
+    errors = Batched([s, p], [prior.error(s, p) / session.scales.spread])
+    return abs(errors(final[: system.ns], episodes.context[: system.np])[0][: system.nx]).max(
+        axis=0
     )
-    return bool((abs(errors[: system.nx]) < 0.25).all(axis=0).mean() >= share)
 
 
 def rescale(session: Session, outcome: Outcome) -> bool:
@@ -107,6 +113,6 @@ def starting_learner(session: Session, hidden: tuple[int, ...]) -> Learner:
     if not (prior and prior.regulated and prior.attracts and prior.exact):
         return Learner(session, choices[-1])
     run = ReferencePlant(system).run(
-        session.held_out[:8], law_drive(ControlLaw(system, prior.clipped_lqr))
+        session.held_out[:8], regulator_drive(system, prior.clipped_lqr)
     )
     return Learner(session, choices[0 if settles(session, run.states[-1]) else 1])

@@ -14,7 +14,7 @@ from vglgen.loop.rollout import Rollout
 from vglgen.policy.curved import CurvedPolicy
 
 
-def value_gradient(policy: CurvedPolicy) -> Scan:
+def value_gradient(policy: CurvedPolicy, estimates: bool = False) -> Scan:
     """A scan with four shared inputs, and the result `peak`, each episode's largest costate.
 
     softness  the share of a smooth saturation, since a hard one passes no gradient
@@ -41,9 +41,10 @@ def value_gradient(policy: CurvedPolicy) -> Scan:
         softened,
         policy.scales.fence,
         scan.shared("slack") * column(policy.scales.constraints),
+        estimates=estimates,
     )
     costate = scan.carry(scan.gradient(rollout.terminal_cost, rollout.state), backward=True)
-    size = ca.mmax(ca.fabs(costate * spread))
+    size = ca.mmax(ca.fabs(costate[: system.ns] * spread))
     seeds = column(costate * damping * ca.if_else(size > limit, limit / size, 1), 1)
     outputs = column(rollout.following, rollout.cost)
     scan.advance(costate, scan.gradient(outputs, rollout.state, seeds, policy.network.layers))

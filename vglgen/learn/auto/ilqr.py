@@ -37,6 +37,11 @@ class Plans:
     def __getitem__(self, columns: np.ndarray) -> "Plans":
         return Plans(*(array[..., columns] for array in vars(self).values()))
 
+    def or_better(self, others: "Plans") -> "Plans":
+        better = others.costs < self.costs
+        pairs = zip(vars(others).values(), vars(self).values(), strict=True)
+        return Plans(*(np.where(better, new, old) for new, old in pairs))
+
 
 def affordable(system: System) -> bool:
     size = system.ns + system.nu
@@ -52,26 +57,31 @@ class Planner:
 
     def improve(self, episodes: Episodes, plans: Plans, iterations: int) -> Plans:
         """Each lane keeps its own stride and damping, and takes only steps that lower its cost."""
-        path, steps, costs = plans.path.copy(), plans.steps, plans.costs
-        count, horizon = len(episodes), len(path)
-        stride, damping = np.ones(count), np.full(count, 0.03)
+        stride, damping = np.ones(len(episodes)), np.full(len(episodes), 0.03)
         for _ in range(iterations):
-            given = {"path": path, "context": episodes.context, "length": steps, "damping": damping}
-            revision = self._revise(count, horizon, **given)["revision"]
-            out = run(
-                self._follow, episodes, np.zeros(0), path=path, revision=revision, stride=stride
-            )
-            self.session.steps += int(out["steps"].sum(dtype=float))
-            tried = Plans.of(out)
-            better = tried.costs < costs
-            np.copyto(path, tried.path, where=better)
-            costs, steps = (
-                np.where(better, tried.costs, costs),
-                np.where(better, tried.steps, steps),
-            )
+            tried = self.tracking(episodes, plans, stride, damping)
+            better, plans = tried.costs < plans.costs, plans.or_better(tried)
             damping = np.clip(damping * np.where(better, 0.5, 4), 1e-4, 1e4)
             stride = np.where(better, np.minimum(2 * stride, 1), stride * 0.6)
-        return Plans(path, steps, costs)
+        return plans
+
+    def tracking(
+        self,
+        episodes: Episodes,
+        plans: Plans,
+        stride: np.ndarray | float = 0.0,
+        damping: np.ndarray | float = 0.03,
+    ) -> Plans:
+        """Follow the plans with feedback, and with the share `stride` of a Newton step."""
+        given = {"context": episodes.context, "length": plans.steps, "damping": damping}
+        revision = self._revise(len(episodes), len(plans.path), path=plans.path, **given)[
+            "revision"
+        ]
+        out = run(
+            self._follow, episodes, np.zeros(0), path=plans.path, revision=revision, stride=stride
+        )
+        self.session.steps += int(out["steps"].sum(dtype=float))
+        return Plans.of(out)
 
 
 def _forwards(system: System, scales: Scales) -> Scan:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,9 @@ class Learner:
         self.session, self.policy = session, policy
         self.penalty = Penalty(policy.scales, session.system.problem.horizon, policy.barrier.rows)
         self.scorer = Scorer(session, policy, policy.design, policy.critic)
-        self._kernel = Kernel(value_gradient(policy), threads=session.settings.threads)
+        self._kernel = Kernel(
+            value_gradient(policy, session.estimates), threads=session.settings.threads
+        )
         fresh = policy.network.initial_weights(session.rng)
         self.best = session.offer(self.scorer(fresh if weights is None else weights))
         self.relapse = (
@@ -63,6 +66,8 @@ class Learner:
             else TUNING.costate_limit
         )
 
+        foresight = session.system.problem.discount**-session.curriculum.foresight
+
         def sweep(episodes: Episodes, weights: np.ndarray, done: float) -> dict[str, np.ndarray]:
             nonlocal limit
             early = max(1 - 2 * done, 0)
@@ -71,7 +76,7 @@ class Learner:
                 episodes,
                 weights,
                 softness=early * phase.soft,
-                damping=math.exp(-(early * phase.fading + phase.lasting) / horizon),
+                damping=foresight * math.exp(-(early * phase.fading + phase.lasting) / horizon),
                 limit=limit or math.inf,
                 slack=TUNING.slack,
             )
@@ -81,7 +86,10 @@ class Learner:
             return outputs
 
         def retreat(latest: Candidate, best: Candidate) -> bool:
-            if phase.fading or gain(latest, best) < TUNING.retreat:
+            # Where some episodes are lost anyway, their number varies by chance.
+            chance = latest.merit[0] <= best.merit[0] + 2 * math.sqrt(best.merit[0])
+            level = replace(latest, merit=(best.merit[0], latest.merit[1])) if chance else latest
+            if phase.fading or gain(level, best) < TUNING.retreat:
                 return False
             optimiser.rate, self.relapse = optimiser.rate / 2, TUNING.retreat
             return True

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from vglgen.learn.auto.ilqr import Planner, Plans, affordable
 from vglgen.learn.auto.learner import Learner
@@ -12,12 +13,15 @@ from vglgen.loop.scripts import SEGMENTS, scripts
 from vglgen.loop.simulator import Simulator
 from vglgen.loop.system import Episodes
 
+_MOST_LOANS, _NEIGHBOURS = 4, 24
+
 
 class OpeningSearch:
     """An opening pushes the controls to one side, and perhaps back. Then the policy acts."""
 
     def __init__(self, learner: Learner) -> None:
         self.session, self.scorer = learner.session, learner.scorer
+        self._borrowing = True  # until it is seen not to pay
 
     def tries(self, episodes: Episodes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cost of each opening (rows; the first is none) from each start, and the best ones."""
@@ -45,6 +49,12 @@ class OpeningSearch:
         both = episodes[np.tile(np.arange(count), 2)]
         plans = self.follow(both, weights, np.hstack([openings, self._openings(count)]))
         plans = self._planner.improve(both, plans, TUNING.polishing)
+        for attempt in range(_MOST_LOANS if self._borrowing else 0):
+            borrowed = _borrowed(self._planner, both, plans)
+            saved, plans = regret(plans.costs, borrowed.costs), plans.or_better(borrowed)
+            if saved < TUNING.borrowing:
+                self._borrowing = attempt > 0
+                break
         given = np.vstack([both.start, both.context])
         kinds = np.unique(given, axis=1, return_inverse=True)[1].ravel()
         order = np.argsort(plans.costs)
@@ -54,7 +64,11 @@ class OpeningSearch:
     def _record(self) -> Simulator:
         session = self.session
         return Simulator(
-            session.system, thaw(self.scorer.policy), session.settings.threads, record=True
+            session.system,
+            thaw(self.scorer.policy),
+            session.settings.threads,
+            record=True,
+            estimates=False,
         )
 
     @cached_property
@@ -70,6 +84,21 @@ class OpeningSearch:
         ends[:2], pushes[0] = lengths.cumsum(axis=0), rng.choice([-1.0, 1.0], (system.nu, count))
         pushes[1], scales = -pushes[0], self.session.scales
         return scripts(np.zeros(count), ends, pushes, scales.command_middle, scales.command_spread)
+
+
+def _borrowed(planner: Planner, episodes: Episodes, plans: Plans) -> Plans:
+    """Each start tries the cheapest of its neighbours' plans, so that a rare good basin spreads."""
+    system, scales = planner.session.system, planner.session.scales
+    given = episodes.context[: system.penalty.start]
+    widths = np.ptp(given, axis=1, keepdims=True)
+    points = np.vstack(
+        [episodes.start / scales.spread[:, None], given / np.where(widths > 0, widths, 1)]
+    ).T
+    near = KDTree(points).query(points, min(_NEIGHBOURS, len(points)))[1]
+    lenders = near[np.arange(len(near)), plans.costs[near].argmin(axis=1)]
+    return planner.improve(
+        episodes, planner.tracking(episodes, plans[lenders]), TUNING.polishing // 2
+    )
 
 
 def regret(own: np.ndarray, others: np.ndarray) -> float:

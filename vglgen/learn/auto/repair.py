@@ -6,18 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from vglgen.analysis.structure import substeps_needed
+from vglgen.learn.auto.forms import distances_from_rest
 from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.region import unsavable_faces
-from vglgen.learn.session import Candidate, Scorer
+from vglgen.learn.session import Candidate, Scorer, TooStiff
 from vglgen.loop.system import Episodes
 from vglgen.policy.form import Form
 
 _UNSETTLED = {"never settles", "unstable", "thin margins", "rests in the wrong place"}
 _INCURABLE = {"unsavable"}
-_CONTINUED = (0.5, 0.5, 1, 2, 4)  # horizons from one set of continued states to the next
+_CONTINUED = (
+    0.05,
+    0.1,
+    0.15,
+    0.2,
+    0.5,
+    1,
+    2,
+    4,
+)  # horizons from one set of continued states to the next
 
 
 class Repair:
@@ -33,6 +44,7 @@ class Repair:
         """A candidate that passes, or else the one that came nearest."""
         if _kinds(first) & _INCURABLE:
             return first
+        self._check_stiffness(first)
         tried, fallback, idle = [first], None, 0
         for attempt in range(TUNING.repairs):
             failed, kinds = tried[-1], _kinds(tried[-1])
@@ -66,6 +78,16 @@ class Repair:
         choices = itertools.chain(tried[::-1], filter(None, [fallback]), others)
         passed = next((each for each in choices if each.audit.verdict.passed), None)
         return passed or min(tried, key=lambda each: each.audit.shortfall)
+
+    def _check_stiffness(self, first: Candidate) -> None:
+        system, outcomes = self.session.system, [c.outcome for _, c in self.forms.values()]
+        if first.audit.verdict.passed or first.audit.lost_far or self.session.earlier:
+            return
+        low = np.min([np.median(each.low, axis=1) for each in outcomes], axis=0)
+        high = np.max([np.median(each.high, axis=1) for each in outcomes], axis=0)
+        substeps = substeps_needed(system, low, high, self.session.held_out.context)
+        if system.problem.substeps < substeps <= TUNING.most_refinement * system.problem.substeps:
+            raise TooStiff(substeps)
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)
@@ -112,6 +134,9 @@ class Repair:
             )
         if _kinds(candidate) and not problem.ends and audit.fails_late:
             curriculum.continued = self._continued(candidate)
+            curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)
+            if audit.lost_far and session.prior and session.prior.attracts:
+                curriculum.strays = lambda *ends: ~(distances_from_rest(session, *ends) < 3)
             curriculum.steps = problem.horizon * (1 + (attempt + 1) // 2)
         session.held_out = curriculum.mixed(
             session.system.scoring_episodes(session.rng, 0.15), session.rng
@@ -121,6 +146,10 @@ class Repair:
         """States from ever later in the controller's own runs, while those are still sound."""
         system, trials = self.session.system, candidate.audit.trials
         episodes, found = system.sample(self.session.rng, 128, overshoot=0.15), []
+        if hard := self.session.curriculum.hard:
+            episodes = Episodes.joined(
+                episodes, hard[self.session.rng.integers(len(hard), size=64)]
+            )
         for horizons in _CONTINUED:
             steps = max(int(horizons * system.problem.horizon), 1)
             out = candidate.scorer.simulate(episodes.lasting(steps), candidate.weights)

@@ -17,6 +17,7 @@ from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.openings import OpeningSearch, regret
 from vglgen.learn.auto.tuning import TUNING, Phase
 from vglgen.learn.session import Candidate, Session
+from vglgen.loop.stages.estimator import estimator_operations
 from vglgen.policy.curved import CurvedPolicy
 from vglgen.policy.form import Form
 
@@ -64,6 +65,24 @@ class Schedule:
         self._choose_basins(
             local[0] if local and learner.policy.critic.form is not Form.LOCAL else learner
         )
+
+    def through_estimator(self) -> None:
+        """So far the policy was given the whole state. Now it learns the estimator's lag."""
+        session, problem = self.session, self.session.system.problem
+        if not problem.filter or estimator_operations(session.system) > TUNING.heavy_estimator:
+            return
+        learner, best = self.choice()
+        session.estimates, session.best, self.finalists = True, None, []
+        weights = (
+            best.weights
+            if len(best.weights)
+            else learner.policy.network.initial_weights(session.rng)
+        )
+        again = Learner(session, learner.policy, weights)
+        again.penalty = learner.penalty
+        if again.policy.critic.form is Form.ADDED and not session.settings.hidden:
+            self.finalists.append((again, regulator_alone(session, again.policy)))
+        self.converge(again, TUNING.through_estimator)
 
     def choice(self) -> tuple[Learner, Candidate]:
         """The smallest controller that no other beats by a worthwhile margin."""

@@ -34,6 +34,7 @@ class Tuning:
     calming: Phase = Phase(750, 0.01, lasting=4.0)
     after_fit: Phase = Phase(256, 0.001, lasting=4.0)
     after_basins: Phase = Phase(1000, 0.002)
+    through_estimator: Phase = Phase(800, 0.003)
     repairing: Phase = Phase(1200, 0.003)
     gentler: float = 4.0  # divides the rate of a phase that lost ground
     phase_work: float = (
@@ -48,6 +49,7 @@ class Tuning:
     exact_rest: float = 0.02  # the head start of a form that keeps the resting point exact
     dear_margins: float = 0.05  # a price of robustness beyond which the critic stays small
     heavy: int = 8000  # operations per step, beyond which only one form is compiled
+    heavy_estimator: int = 3000  # and beyond which training is not through the estimator
     barrier: int = 150  # operations for a constraint inside the greedy step, at first
     costly_barrier: int = 3000  # and once an audit has found it broken
     catch: float = 0.5  # the level set in which a swing-up is the regulator's alone
@@ -66,6 +68,7 @@ class Tuning:
     openings: int = 32
     longest_push: float = 0.2  # of the horizon
     polishing: int = 25  # iterations of iterative LQR
+    borrowing: float = 0.02  # the share of the cost that trying the neighbours' plans must save
     rounds: int = 12
     patience: int = 3  # rounds that may each save less than `progress`
     progress: float = 3e-3
@@ -74,6 +77,7 @@ class Tuning:
     fitting: Phase = Phase(5000, 0.02)
     visited: float = 0.3  # the share of starts that lie on the policy's own paths
 
+    most_refinement: int = 8  # times the substeps, for a plant that turns out to be stiff
     repairs: int = 6  # rounds of audit and training
 
 

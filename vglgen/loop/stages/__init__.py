@@ -6,7 +6,7 @@ import casadi as ca
 
 from vglgen.compiler.trace import Trace
 
-Ports = dict[str, ca.SX]  # vectors by name: "x", "p", "wanted", "u", and each field of memory
+Ports = dict[str, ca.SX]  # vectors by name: "y", "x", "p", "wanted", "u", and each field of memory
 
 
 class Field(NamedTuple):
@@ -15,6 +15,7 @@ class Field(NamedTuple):
     name: str
     about: str
     elements: tuple[str, ...]
+    in_loop: bool = True  # False if it has no effect on small motions about rest
 
 
 class Stage:
@@ -27,6 +28,10 @@ class Stage:
     about: str
     fields: tuple[Field, ...] = ()
     needs_sound_input = False  # on a NaN or an infinity, it leaves its memory as it is
+
+    def view(self, ports: Ports) -> Ports:
+        """Vectors that later stages read, and that are only other names for its memory."""
+        return {}
 
     def start(self, ports: Ports) -> Ports:
         """Its memory after a reset, when the command `u` has been applied for a long time."""

@@ -1,0 +1,195 @@
+"""The estimator in the emitted C, against a textbook Kalman filter and the exact LQG cost."""
+
+import casadi as ca
+import numpy as np
+import pytest
+from export_support import WARNINGS, run
+from scipy.linalg import solve_discrete_are
+
+import vglgen
+from vglgen import Model
+
+A, B = np.array([[1, 0.1], [0.05, 0.98]]), np.array([[0.005], [0.1]])
+Q, R, GUST, BLUR, HORIZON = np.diag([1, 0.1]), np.array([[0.1]]), 0.3, 0.05, 80
+
+
+def cart(start=1.0, blur=BLUR):
+    model = Model("cart", dt=0.1, horizon=HORIZON)
+    x = model.state("x", start=(-start, start), size=2)
+    push = model.control("push")
+    model.next(x, A @ x + B @ (push + model.noise("gust", GUST)))
+    model.cost(x.T @ Q @ x + 0.1 * push**2)
+    model.measure("place", x[0], std=blur)
+    return model
+
+
+def kalman(start, blur=BLUR):
+    """Yields each step's gain and covariance, after its reading."""
+    covariance = np.eye(2) * start**2 / 3
+    while True:
+        gain = covariance[:, 0] / (covariance[0, 0] + blur**2)
+        covariance = covariance - np.outer(gain, covariance[0])
+        yield gain, covariance
+        covariance = A @ covariance @ A.T + GUST**2 * B @ B.T
+
+
+def fly(controller, start, count, steps, spoil=lambda step, y: y, blur=BLUR):
+    """The costs, and each step's readings, commands, estimates, states and flags."""
+    rng, log, costs = np.random.default_rng(0), [], np.zeros(count)
+    x = rng.uniform(-start, start, (count, 2))
+    controller.reset()
+    for step in range(steps):
+        y = spoil(step, x[:, :1] + blur * rng.standard_normal((count, 1)))
+        u = controller(y).astype(float)
+        log.append((y, u, controller.estimate(), x, controller.flags))
+        costs += np.einsum("ni,ij,nj->n", x, Q, x) + 0.1 * u[:, 0] ** 2
+        x = x @ A.T + (u + GUST * rng.standard_normal((count, 1))) @ B.T
+    return costs, [np.array(each) for each in zip(*log, strict=True)]
+
+
+class Lqg:
+    def __init__(self, start):
+        value = solve_discrete_are(A, B, Q, R)
+        self.start, self.flags = start, 0
+        self.gain = np.linalg.solve(R + B.T @ value @ B, B.T @ value @ A)
+
+    def reset(self):
+        self.filter, self.prior = kalman(self.start), 0
+
+    def __call__(self, y):
+        prior = self.prior + np.zeros((len(y), 2))
+        self.x = prior + (y - prior[:, :1]) * next(self.filter)[0]
+        u = -self.x @ self.gain.T
+        self.prior = self.x @ A.T + u @ B.T
+        return u
+
+    def estimate(self):
+        return self.x
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return vglgen.build(cart(), tmp_path_factory.mktemp("cart"), extras="selftest,example,fmu")
+
+
+@pytest.fixture(scope="module")
+def controller(built):
+    return vglgen.Controller(built.file)
+
+
+def test_the_cost_is_within_one_percent_of_lqg(built, controller):
+    assert "Kalman" in built.recipe
+    own, exact = (fly(each, 1.0, 4000, HORIZON)[0].mean() for each in (controller, Lqg(1.0)))
+    assert own < 1.01 * exact
+
+
+def test_the_filter_agrees_with_a_textbook_one(controller):
+    _, (readings, commands, estimates, *_) = fly(controller, 1.0, 8, 60)
+    prior = np.zeros((8, 2))
+    for y, u, estimate, (gain, _) in zip(readings, commands, estimates, kalman(1.0), strict=False):
+        expected = prior + (y - prior[:, :1]) * gain
+        np.testing.assert_allclose(estimate, expected, atol=3e-3)
+        prior = expected @ A.T + u @ B.T
+
+
+def test_a_constant_gain_is_used_where_it_is_as_good(tmp_path):
+    built = vglgen.build(cart(start=0.12), tmp_path)
+    assert "constant gain" in built.recipe
+    laws = vglgen.Controller(built.file), Lqg(0.12)
+    own, exact = (fly(each, 0.12, 4000, HORIZON)[0].mean() for each in laws)
+    assert own < 1.01 * exact
+
+
+def test_one_wild_reading_is_passed_over_and_a_lasting_one_is_flagged(controller):
+    def wild(steps):
+        return fly(controller, 1.0, 16, 60, lambda step, y: y + 1e4 * (step in steps))[1]
+
+    clean, once, lasting = wild(()), wild([30]), wild(range(30, 34))
+    assert abs(once[3] - clean[3]).max() < 0.05 and not (once[4] & 4).any()
+    assert (lasting[4][33] & controller.SENSOR_FAULT).all() and np.isfinite(lasting[1]).all()
+
+
+def test_a_slow_sensor_will_do_and_a_silent_one_is_flagged(controller):
+    slow = fly(controller, 1.0, 64, 200, lambda step, y: y if step % 5 == 0 else y * np.nan)[1]
+    assert not (slow[4] & 5).any() and abs(slow[3][-1]).max() < 1.5
+    silent = fly(controller, 1.0, 4, 100, lambda step, y: y if step < 20 else y * np.nan)[1]
+    assert not (silent[4][:50] & 4).any() and (silent[4][-1] & 4).all()
+
+
+def test_it_starts_from_a_first_reading_that_is_far_outside_the_starts(controller):
+    controller.reset()
+    controller([25.0])
+    assert controller.estimate()[0] == pytest.approx(25, abs=0.1)
+
+
+def test_any_bits_give_a_finite_command_and_it_recovers(controller):
+    rng = np.random.default_rng(0)
+    controller.reset()
+    for _ in range(300):
+        bits = rng.integers(2**32, size=(64, 1), dtype=np.uint32).view(np.float32)
+        with np.errstate(invalid="ignore"):
+            assert np.isfinite(controller(bits)).all()
+    for _ in range(300):
+        controller(np.full((64, 1), 0.5))
+        controller.applied([-0.25])  # which holds the plant there
+    np.testing.assert_allclose(controller.estimate(), [[0.5, 0]] * 64, atol=0.05)
+
+
+def test_the_packages_and_every_command_work_with_sensors(built):
+    folder = built.file.parent
+    run(
+        "gcc",
+        "-std=c99",
+        *WARNINGS,
+        "cart_example.c",
+        "cart.c",
+        "cart_selftest.c",
+        "-o",
+        "x",
+        folder=folder,
+    )
+    last = run(folder / "x").splitlines()[-1].split(",")
+    assert abs(float(last[1])) < 0.01 and last[-1] == "0"
+    assert vglgen.verify(built.file, target="cortex-m4").footprint.most_instructions < 1500
+    assert vglgen.evaluate(built.file, optimal=1).ok
+    simulated = vglgen.simulate_loop(built.file, {"x": [0.5, 0]})
+    assert abs(simulated.columns["x[1] estimate"] - simulated.columns["x[1]"])[20:-1].max() < 0.5
+    report = vglgen.report(built.file, targets=[], optimal=1)
+    assert report.ok and "Estimates against the truth" in report.html.read_text()
+    env, policy = vglgen.ModelEnv(built.file), vglgen.as_policy(built.file)
+    assert env.observations[0] == "place" and np.isfinite(policy(env.reset(seed=0)[0])).all()
+
+
+def heater():
+    model = Model("heater", dt=1.0, horizon=150)
+    loss = model.uncertain("loss", (0.7, 1.3))
+    goal = model.parameter("goal", (40, 70))
+    core, skin = (model.state(name, start=(20, 70)) for name in ("core", "skin"))
+    duty = model.control("duty", bounds=(0, 1))
+    model.derivative(core, (100 * duty - loss * (core - 20)) / 60)
+    model.derivative(skin, (core - skin) / 15)
+    model.cost((skin - goal) ** 2 + 10 * (duty - model.previous(duty)) ** 2)
+    model.measure("thermocouple", skin, std=0.05, resolution=0.1)
+    return model
+
+
+def test_an_unknown_loss_is_estimated_so_that_no_offset_is_left(tmp_path):
+    assert "the states, loss from thermocouple" in vglgen.check(heater()).estimator
+    controller = vglgen.Controller(vglgen.build(heater(), tmp_path).file)
+    assert controller.parameters == ["goal"]
+    loss, core, skin = np.array([0.7, 1.0, 1.3]), np.full(3, 25.0), np.full(3, 25.0)
+    for _ in range(1500):
+        duty = controller(skin[:, None], [60.0])[:, 0]
+        for _ in range(10):
+            core, skin = core + (100 * duty - loss * (core - 20)) / 600, skin + (core - skin) / 150
+    np.testing.assert_allclose(skin, 60, atol=0.02)
+
+
+def test_a_state_that_cannot_be_seen_is_refused_by_name():
+    model = Model("blind", dt=0.1, horizon=50)
+    place, speed = (model.state(name, start=(-1, 1)) for name in ("place", "speed"))
+    model.derivative([place, speed], [speed, model.control("push")])
+    model.cost(ca.sumsqr(ca.vertcat(place, speed)))
+    model.measure("tacho", speed)
+    with pytest.raises(vglgen.InputError, match="reveals 'place'.*model.measure..place"):
+        vglgen.check(model)

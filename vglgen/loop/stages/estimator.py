@@ -1,0 +1,203 @@
+"""From the sensors' readings to the state and the hidden values: predict, then correct."""
+
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.symbolic import column, operation_count
+from vglgen.compiler.trace import Trace
+from vglgen.loop.actuators import clip
+from vglgen.loop.stages import Field, Ports, Stage
+from vglgen.loop.stages.gains import ConstantGain, FactorisedKalman
+from vglgen.loop.system import System
+from vglgen.problem import middles, ranges
+
+_GATE = 5.0**2  # a reading whose surprise is larger, in variances, is doubted
+_DOUBTS_BORNE, _DOUBTS_FLAGGED, _FORGIVEN = 1.5, 2.5, 0.8
+_FARTHEST = 1e7  # sizes: float32 resolves nothing beyond
+_BEYOND = 0.5  # of its range: how far past its ends a hidden value may be estimated
+_ABSENT = 1e30
+
+
+class Estimator(Stage):
+    """A reading that is far from its prediction is passed over twice, and then believed."""
+
+    name, about = "observe", "The estimator: predicts the state, and corrects it by each reading."
+
+    def __init__(self, system: System) -> None:
+        problem = system.problem
+        assert problem.filter
+        self.system, self.filter = system, problem.filter
+        self.patience = max(problem.horizon // 2, 20)  # steps that a sensor may stay silent
+        self.told, hidden = len(problem.given), problem.parameters[len(problem.given) :]
+        self.gain = (ConstantGain if self.filter.gains else FactorisedKalman)(self.filter)
+        self._read = self._memory_read()
+        sensors = tuple(sensor.name for sensor in problem.sensors)
+        fields = [
+            Field(
+                "estimate",
+                "the estimated states",
+                tuple(f"{s.name} estimate" for s in problem.states),
+            ),
+            Field(
+                "hidden",
+                "the estimated uncertain values",
+                tuple(f"{s.name} estimate" for s in hidden),
+            ),
+            Field(
+                "before",
+                "the memory of a step ago",
+                tuple(f"{system.names[i]}, a step ago" for i in self._read),
+            ),
+            *self.gain.fields,
+            Field(
+                "doubt",
+                "recent readings that made no sense",
+                tuple(f"{n} doubt" for n in sensors),
+                False,
+            ),
+            Field(
+                "silence", "steps without a reading", tuple(f"{n} silence" for n in sensors), False
+            ),
+            Field("running", "0 until the first step", ("running",), False),
+        ]
+        self.fields = tuple(field for field in fields if field.elements)
+
+    def view(self, ports: Ports) -> Ports:
+        """What the later stages take for the state and the parameters."""
+        return {
+            "x": ports["estimate"],
+            "p": column(ports["p"][: self.told, 0], ports.get("hidden", column())),
+        }
+
+    def start(self, ports: Ports) -> Ports:
+        hidden = column(middles(self.system.problem.parameters)[self.told :])
+        guess = column(self._first_guess(ports["p"][: self.told, 0]), hidden)
+        return super().start(ports) | self._named(guess) | self.gain.start()
+
+    def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
+        def label(name: str, value: ca.SX, stage: str) -> ca.SX:
+            return trace.label(name, value, stage) if trace else value
+
+        def held(value: ca.SX) -> ca.SX:
+            """Training takes the gains as given."""
+            return trace.detach(value) if trace else value
+
+        system, sensors = self.system, self.system.problem.sensors
+        last = column(ports["estimate"], ports.get("hidden", column()))
+        told, memory = ports["p"][: self.told, 0], system.join(ports | {"x": ports["estimate"]})
+        before = column(memory)
+        before[self._read] = ports.get("before", column())
+        moved, slopes = self._model(last, before, told, ports["previous"])
+        first = self.start(ports)
+        guess = column(first["estimate"], first.get("hidden", column()))
+        going = ca.logic_and(ports["running"], ca.sum1(ca.fabs(moved)) < _ABSENT)
+        z = label("predicted", ca.if_else(going, moved, guess), "The prediction")
+        covariance = self.gain.predicted(ports, slopes, going)
+        doubts, silences, faults = [], [], []
+        for i, sensor in enumerate(sensors):
+            expected, slope = self._sensor(i)(z, memory, told)
+            present, surprise = ca.fabs(ports["y"][i]) < _ABSENT, ports["y"][i] - expected
+            if sensor.period:
+                surprise -= sensor.period * ca.floor(surprise * (1 / sensor.period) + 0.5)
+            surprise = label(f"surprise_{i}_", ca.if_else(present, surprise, 0), f"Sensor {i}")
+            variance = self.gain.variance(covariance, i, slope, ports["silence"][i], going)
+            excess = ca.fmin(surprise**2 / (_GATE * variance), 1e12)
+            doubted, waited = excess > 1, ports["doubt"][i] > _DOUBTS_BORNE
+            fresh = ca.logic_or(ca.logic_not(going), ports["silence"][i] >= self.patience)
+            used = ca.logic_and(
+                present, ca.logic_or(ca.logic_not(doubted), ca.logic_or(waited, fresh))
+            )
+            widening = ca.if_else(ca.logic_and(used, doubted), _GATE * excess, 1)
+            gain, covariance = self.gain.corrected(covariance, i, slope, used, widening, going)
+            z = z + ca.if_else(used, held(gain) * surprise, 0)
+            z = clip(z, *self._bounds)
+            doubt = ca.if_else(
+                ca.logic_and(doubted, going),
+                ca.fmin(ports["doubt"][i] + 1, 10),
+                _FORGIVEN * ports["doubt"][i],
+            )
+            doubts.append(ca.if_else(present, doubt, ports["doubt"][i]))
+            # Until a sensor has spoken once, the estimate rests on nothing but the start region.
+            waiting = ca.if_else(going, ca.fmin(ports["silence"][i] + 1, self.patience + 1), 1)
+            silences.append(ca.if_else(present, 0, waiting))
+            faults += [doubts[-1] > _DOUBTS_FLAGGED, silences[-1] > self.patience]
+        results = {"doubt": column(*doubts), "silence": column(*silences), "running": ca.SX(1)}
+        results = {
+            key: held(value) for key, value in (results | self.gain.stored(covariance)).items()
+        }
+        results |= {"before": memory[self._read]} if self._read else {}
+        return self._named(z) | results | {"fault": ca.logic_any(column(*faults))}
+
+    def _named(self, z: ca.SX) -> Ports:
+        nx = self.system.nx
+        return {"estimate": z[:nx]} | ({"hidden": z[nx:]} if self.filter.hidden else {})
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        problem, sizes = self.system.problem, np.array(self.filter.sizes)
+        low, high = ranges(problem.parameters[self.told :])
+        middle = self.system.central_start(middles(problem.parameters))[: self.system.nx]
+        reach = _FARTHEST * sizes[: len(middle)]
+        # One that is declared with one sign, such as a mass, keeps it.
+        least = np.where(
+            low > 0, np.maximum(low - _BEYOND * (high - low), low / 2), low - _BEYOND * (high - low)
+        )
+        most = np.where(
+            high < 0,
+            np.minimum(high + _BEYOND * (high - low), high / 2),
+            high + _BEYOND * (high - low),
+        )
+        return np.r_[middle - reach, least], np.r_[middle + reach, most]
+
+    def _first_guess(self, told: ca.SX) -> ca.SX:
+        problem = self.system.problem
+        if problem.starts:
+            return column(np.mean(problem.starts, axis=0))
+        p = column(told, middles(problem.parameters)[self.told :])
+        return problem(
+            "start", x=middles(problem.states), p=p, uncertain=middles(problem.uncertain)
+        )
+
+    def _memory_read(self) -> list[int]:
+        """The rows of the memory that the plant's step reads."""
+        s, u, context, noise = self.system.symbols()
+        moved = self.system.advance(s, u, context, noise)[0][: self.system.nx]
+        return [i for i in range(self.system.nx, self.system.ns) if ca.depends_on(moved, s[i])]
+
+    def _symbols(self) -> tuple[ca.SX, ...]:
+        """The estimate, the memory and what is told; and the state and context that they make."""
+        system = self.system
+        z, memory = ca.SX.sym("z", len(self.filter.sizes)), ca.SX.sym("memory", system.ns)
+        told, s = (
+            ca.SX.sym("told", self.told),
+            system.join(system.split(memory) | {"x": z[: system.nx]}),
+        )
+        return z, memory, told, s, system.nominal(column(told, z[system.nx :, 0]))[0]
+
+    @cached_property
+    def _model(self) -> ca.Function:
+        system, (z, memory, told, s, context) = self.system, self._symbols()
+        problem, u, quiet = system.problem, ca.SX.sym("u", system.nu), ca.SX.zeros(system.nw)
+        moved = coarse = column(
+            system.advance(s, u, context, quiet)[0][: system.nx], z[system.nx :, 0]
+        )
+        if not self.filter.exact_slopes:
+            dynamics, coarse = system.slope(s, u, context, quiet)[0], column(z)
+            for i, state in enumerate(problem.states):
+                coarse[i] = z[i] + problem.dt * dynamics[i] if state.continuous else dynamics[i]
+        return ca.Function("model", [z, memory, told, u], [moved, ca.jacobian(coarse, z)])
+
+    def _sensor(self, i: int) -> ca.Function:
+        z, memory, told, s, context = self._symbols()
+        reading = self.system.problem("measurements", **self.system.signals(s, context))[i]
+        return ca.Function("sensor", [z, memory, told], [reading, ca.jacobian(reading, z).T])
+
+
+def estimator_operations(system: System) -> int:
+    """In one step."""
+    stage = Estimator(system)
+    sizes = {field.name: len(field.elements) for field in (*system.layout.fields, *stage.fields)}
+    sizes |= {"y": len(system.problem.sensors), "p": stage.told}
+    return operation_count(column(*stage({k: ca.SX.sym(k, n) for k, n in sizes.items()}).values()))

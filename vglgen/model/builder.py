@@ -75,6 +75,27 @@ class Model(Draft):
         """A value drawn once per episode, and hidden from the controller."""
         return self._ranged("uncertain", name, range, size, "")
 
+    def unknown(self, name: str, range: Any, size: int = 1, unit: str = "") -> ca.SX:
+        """A constant that `fit` finds. It is uncertain over what the logs, if any, leave open."""
+        symbols = self._ranged("uncertain", name, range, size, unit)
+        rows = [row for _, row in self._signals.find(symbols, ["uncertain"], name)]
+        signals = self._signals.declared["uncertain"]
+        if any(signals[row].low == signals[row].high for row in rows):
+            raise InputError(f"The range of '{name}' leaves no room. Write a tuple, (low, high).")
+        self._unknowns += rows
+        return symbols
+
+    def learned(self, name: str, inputs: Any, size: int = 1) -> ca.SX:
+        """A function of `inputs` that `fit` learns, for use in the dynamics."""
+        what = f"The input of '{name}'"
+        inputs = self._signals.checked(inputs, None, what, ("x", "u", "p"))
+        if inputs.is_constant():
+            raise InputError(f"{what} never varies. For a constant, use model.unknown.")
+        error = f"{name}_error" if isinstance(name, str) and name.strip() else name
+        symbols = self._ranged("uncertain", error, 0, size, "")
+        self._learned.append((name, symbols, inputs))
+        return symbols
+
     def noise(self, name: str, std: Any, size: int = 1) -> ca.SX:
         """A Gaussian value drawn every step, and hidden from the controller."""
         size = vector_size(size, name)

@@ -1,16 +1,19 @@
 """What a `Model` has been told so far, and freezing that into a `Problem`."""
 
+import contextlib
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import casadi as ca
 
-from vglgen.compiler.symbolic import column
+from vglgen.compiler.symbolic import column, to_formula
 from vglgen.errors import InputError
 from vglgen.model import arguments
 from vglgen.model.blame import Fault
 from vglgen.model.checks import check
+from vglgen.model.greybox import Fit, GreyBox, Term
 from vglgen.model.signals import Signals
 from vglgen.problem import Disc, Fallback, Integrator, Problem, RequiredMargins, middles
 
@@ -39,6 +42,8 @@ class Draft:
         self._deadlines: list[float] = []
         self._afters: list[float] = []
         self._margins = RequiredMargins()
+        self._unknowns: list[int] = []
+        self._learned: list[tuple[str, ca.SX, ca.SX]] = []  # the name, outputs and inputs
         self._delay = 0
         self._fallback: Any = "hold"
         self._starts: Any = None
@@ -62,15 +67,42 @@ class Draft:
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(f"A Model has no '{name}'. Its calls: {', '.join(self._calls())}.")
 
-    def freeze(self) -> Problem:
-        """The finished declaration, checked."""
-        try:
-            problem = self._problem()
+    def freeze(self, fit: Fit | None = None) -> Problem:
+        """The finished declaration with its fit, checked."""
+        problem = self.grey_box().fitted(fit)
+        with self._blamed():
             check(problem)
+        return problem
+
+    def grey_box(self) -> GreyBox:
+        """The declaration as `fit` takes it. Checks wait, since they depend on what it finds."""
+        with self._blamed():
+            problem = self._problem()
+            terms = tuple(self._term(problem, *each) for each in self._learned)
+        return GreyBox(problem, tuple(self._unknowns), terms)
+
+    @property
+    def has_unknowns(self) -> bool:
+        return bool(self._unknowns or self._learned)
+
+    @contextlib.contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
         except Fault as fault:
             fault.stack = self._signals.stacks.get(fault.subject, self._signals.stacks[""])
             raise
-        return problem
+
+    def _term(self, problem: Problem, name: str, outputs: ca.SX, inputs: ca.SX) -> Term:
+        rows = tuple(row for _, row in self._signals.find(outputs, ["uncertain"], name))
+        users = [key for key in problem.formulas if problem.rows_read(key, "uncertain") & {*rows}]
+        if users != ["dynamics"]:
+            raise Fault(
+                f"The learned term '{name}' must be used in model.derivative or model.next, and "
+                "nowhere else: the logs show only the dynamics.",
+                problem.uncertain[rows[0]].name,
+            )
+        return Term(name, rows, to_formula(self._signals.inputs(), {"inputs": inputs}))
 
     def _clock(self) -> ca.SX:
         if not self._signals.declared["clock"]:
@@ -161,4 +193,4 @@ class Draft:
     @classmethod
     def _calls(cls) -> list[str]:
         methods = (name for name in dir(cls) if callable(getattr(cls, name)))
-        return [name for name in methods if not name.startswith("_") and name != "freeze"]
+        return [name for name in methods if not name.startswith("_") and not hasattr(Draft, name)]

@@ -15,6 +15,7 @@ import casadi as ca
 from vglgen.errors import InputError
 from vglgen.model.blame import Fault, Stack, stack_of
 from vglgen.model.builder import Model
+from vglgen.model.greybox import GreyBox, fit_path, read_fit
 from vglgen.model.remedies import explain
 from vglgen.problem import Problem
 
@@ -32,10 +33,21 @@ def load_problem(source: ModelSource) -> Problem:
     if isinstance(source, Model):
         return source.freeze()
     with _ONE_AT_A_TIME:  # a relative path means nothing while another file runs from its folder
-        return _load_file(Path(source))
+        model, saved = _run_file(Path(source)), fit_path(Path(source))
+        fit = read_fit(saved) if model.has_unknowns and saved.exists() else None
+        with _placed(Path(source)):
+            return model.freeze(fit)
 
 
-def _load_file(path: Path) -> Problem:
+def load_grey_box(path: Path) -> GreyBox:
+    """A model file as it is declared, whatever fit lies beside it."""
+    with _ONE_AT_A_TIME:
+        model = _run_file(path)
+        with _placed(path):
+            return model.grey_box()
+
+
+def _run_file(path: Path) -> Model:
     if not path.is_file() or path.suffix.lower() != ".py":
         fault = "is not a model file" if path.exists() else "does not exist"
         raise InputError(f"{path} {fault}. Give the path of a Python file, MODEL.py.")
@@ -53,8 +65,13 @@ def _load_file(path: Path) -> Problem:
             f"{path} must leave a vglgen.Model in a variable called 'model', "
             "outside any function and any if __name__ == '__main__' block."
         )
+    return model
+
+
+@contextlib.contextmanager
+def _placed(path: Path) -> Iterator[None]:
     try:
-        return model.freeze()
+        yield
     except InputError as error:
         stack = error.stack if isinstance(error, Fault) else []
         raise InputError(f"{_place(stack, path)}{error}") from error

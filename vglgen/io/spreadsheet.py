@@ -4,12 +4,12 @@ import csv
 import difflib
 import io
 import logging
-import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,9 +27,16 @@ class Heading(Protocol):
 
 
 MOST_BYTES, MOST_ROWS = 64 * 2**20, 100_000
-_MOST_TITLE_ROWS = 100
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ '’.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+MOST_LOG_BYTES, MOST_LOG_ROWS = 256 * 2**20, 2_000_000
+SECONDS = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
+SECONDS |= {"msec": 1e-3, "milliseconds": 1e-3, "sec": 1.0, "seconds": 1.0, "minutes": 60.0}
+_MOST_TITLE_ROWS, _MOST_TITLE_CHARACTERS = 100, 2**20
+# These search a whole column at once, with one cell on each line.
+_NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+_GROUPED = r"[+-]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?"
+_NO_NUMBER = re.compile(rf"^(?!(?:{_NUMBER})?$).+", re.MULTILINE)
+_SURE_MARK = re.compile(rf"^(?!{_GROUPED}$).*[.,]", re.MULTILINE)
+_NO_SAMPLE = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[([^\[\]]*)\])")
 _USUAL_MARKS = {",": ".", ";": ","}  # the decimal mark that goes with a delimiter
 
@@ -37,12 +44,27 @@ Row = tuple[int, list[str]]  # the line number, and the cells
 Columns = dict[str, np.ndarray]  # by the signal's own name
 
 
+class Sheet(NamedTuple):
+    columns: Columns
+    units: dict[str, str]  # as the file gives them
+    lines: np.ndarray  # of each row
+
+
 def read_sheet(
     path: str | Path, required: Sequence[Heading], optional: Sequence[Heading] = ()
 ) -> Columns:
     """The columns that the header names. Other columns, titles and empty rows are passed over."""
+    return open_sheet(path, required, optional).columns
+
+
+def open_sheet(
+    path: str | Path, required: Sequence[Heading], optional: Sequence[Heading], log: bool = False
+) -> Sheet:
+    """A `log` may be long, and may have cells with no sample, which become NaN."""
     try:
-        return _parse(_text(Path(path)), required, optional)
+        return _parse(
+            _text(Path(path), MOST_LOG_BYTES if log else MOST_BYTES), required, optional, log
+        )
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -65,10 +87,10 @@ def _inert(cell: float | str) -> float | str:
     return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", cell)
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, most: int) -> str:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"It is larger than the limit of {MOST_BYTES >> 20} MiB.")
+        if path.stat().st_size > most:
+            raise InputError(f"It is larger than the limit of {most >> 20} MiB.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError("It is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
@@ -76,30 +98,49 @@ def _text(path: Path) -> str:
         raise InputError(f"It cannot be read: {error.strerror}.") from error
 
 
-def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading]) -> Columns:
-    signals = [*required, *optional]
-    delimiter, start = _find_header(text, signals)
-    (_, header), *rows = list(_rows(text, delimiter))[start:]
-    places = _match(header, required, optional)
-    units = [signal.unit for signal in places]
-    cells: list[Row] = []
+def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], log: bool) -> Sheet:
+    most = MOST_LOG_ROWS if log else MOST_ROWS
+    # Counting lines is quick, and reading them is not. Every other one may be empty.
+    if (count := text.count("\n")) > 2 * (most + _MOST_TITLE_ROWS):
+        raise InputError(f"It has {count:,} lines, but may have {most:,} rows. Split it.")
+    delimiter, start = _find_header(text[:_MOST_TITLE_CHARACTERS], [*required, *optional])
+    rows = islice(_rows(text, delimiter), start, None)
+    _, header = next(rows)
+    places, units = _match(header, required, optional)
+    lines: list[int] = []
+    cells, unit_row = [], None
+    given: dict[str, str] = {}
     for line, row in rows:
         if len(row) > len(header):
             raise InputError(
                 f"Line {line} has {len(row)} cells, but the header has {len(header)}. If its "
                 "numbers hold commas, separate the columns with semicolons."
             )
-        chosen = [row[i] if i < len(row) else "" for i in places.values()]
-        if row != header and not (any(units) and [c.strip("()[]-") for c in chosen] == units):
-            cells.append((line, chosen))
-    if not 0 < len(cells) <= MOST_ROWS:
-        raise InputError(f"It has {len(cells):,} rows of numbers, but needs 1 to {MOST_ROWS:,}.")
-    names = [signal.name for signal in places]
-    values = _numbers(cells, names, _USUAL_MARKS.get(delimiter))
-    return dict(zip(names, values.T, strict=True))
+        if row == header:
+            continue
+        row += [""] * (len(header) - len(row))
+        chosen = [row[i] for i in places.values()]
+        # A row of units follows the header, and may follow it again where files were joined.
+        if row == unit_row or (not lines and (given := _row_of_units(chosen, places))):
+            units, unit_row = units | given, row
+        else:
+            lines.append(line)
+            cells += chosen
+    if not 0 < len(lines) <= most:
+        raise InputError(f"It has {len(lines):,} rows of numbers, but needs 1 to {most:,}.")
+    columns = {signal.name: cells[k :: len(places)] for k, signal in enumerate(places)}
+    return Sheet(_numbers(columns, lines, _USUAL_MARKS.get(delimiter), log), units, np.array(lines))
 
 
-def _rows(text: str, delimiter: str) -> Iterable[Row]:
+def _row_of_units(cells: list[str], signals: Iterable[Heading]) -> dict[str, str]:
+    """The units by name, if the row gives the model's own. A signal with none may have any."""
+    units = dict(zip(signals, (cell.strip("()[]-") for cell in cells), strict=True))
+    agree = all(u == s.unit if s.unit else not u or u.isalpha() for s, u in units.items())
+    known = any(s.unit or u in SECONDS for s, u in units.items())
+    return {s.name: u for s, u in units.items() if u} if agree and known else {}
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """The rows that hold something, without the empty cells at their ends."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for index, cells in enumerate(reader):
@@ -137,6 +178,8 @@ def _named(cell: str, signals: list[Heading]) -> list[tuple[Heading, str]]:
     readings += [(s.name, s.unit) for s in signals if s.unit and _key(cell) == _key(heading(s))]
     if match := _WITH_UNIT.fullmatch(cell):
         readings.insert(1, (match[1], match[2] or match[3] or ""))
+    elif (match := re.fullmatch(r"(.+?)[ _/]+(\w+)", cell)) and _key(match[2]) in SECONDS:
+        readings += [(match[1], match[2])] * (_key(match[1]) == "time")  # as in time_ms
     for same in (str.strip, _key):
         for name, unit in readings:
             if found := [(s, unit) for s in signals if same(s.name) == same(name)]:
@@ -146,8 +189,10 @@ def _named(cell: str, signals: list[Heading]) -> list[tuple[Heading, str]]:
 
 def _match(
     header: list[str], required: Sequence[Heading], optional: Sequence[Heading]
-) -> dict[Heading, int]:
+) -> tuple[dict[Heading, int], dict[str, str]]:
+    """Each signal's column, and the unit in its heading."""
     places: dict[Heading, int] = {}
+    given: dict[str, str] = {}
     for index, cell in enumerate(header):
         found = _named(cell, [*required, *optional])
         if len(found) > 1:
@@ -163,7 +208,7 @@ def _match(
                     f"The column '{cell}' is in {unit}, but the model has '{signal.name}' in "
                     f"{signal.unit}. Convert it, and head it '{heading(signal)}'."
                 )
-            places[signal] = index
+            places[signal], given[signal.name] = index, unit.strip("- ")
     others = [cell for i, cell in enumerate(header) if cell and i not in places.values()]
     if missing := [signal.name for signal in required if signal not in places]:
         raise InputError(
@@ -181,31 +226,29 @@ def _match(
             "warning: no column is named %s, and these are not read: %s",
             *map(", ".join, (unnamed, others)),
         )
-    return places
+    return places, given
 
 
-def _numbers(rows: list[Row], names: list[str], usual_mark: str | None) -> np.ndarray:
+def _numbers(
+    columns: dict[str, list[str]], lines: list[int], usual_mark: str | None, gaps: bool
+) -> Columns:
     """A file has one decimal mark. 1,234 is read only where the file shows which that is."""
-    values = np.empty((len(rows), len(names)))
+    values, sure = {}, False
     marks: dict[str, str] = {}  # each mark, with a place where it is used
-    sure = False
-    for i, (line, row) in enumerate(rows):
-        for j, cell in enumerate(row):
-            text = cell if cell.isascii() else re.sub(r"\s", " ", cell).replace("−", "-")
-            grouped = _GROUPED.fullmatch(text)
-            if grouped and not _NUMBER.fullmatch(text):
-                text, grouped = text.replace(grouped[1], ""), None
-            value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
-            if not math.isfinite(value):
-                given = f"'{cell[:40]}'" if cell else "nothing"
-                raise InputError(
-                    f"Line {line} has {given} for '{names[j]}', which needs a finite number."
-                )
-            values[i, j] = value
-            if mark := "." if "." in text else "," if "," in text else "":
-                sure = sure or not grouped
-                if mark not in marks:
-                    marks[mark] = f"'{cell}' on line {line}"
+    for name, cells in columns.items():
+        text = "\n".join([cell.replace("\n", " ") for cell in cells])
+        text = _NO_NUMBER.sub(_ungrouped, text)
+        values[name] = np.array([c or "nan" for c in text.replace(",", ".").split("\n")], float)
+        for row in np.flatnonzero(np.isinf(values[name]) if gaps else ~np.isfinite(values[name])):
+            given = f"'{cells[row][:40]}'" if cells[row] else "nothing"
+            raise InputError(
+                f"Line {lines[row]} has {given} for '{name}', which needs a finite number."
+            )
+        sure = sure or bool(_SURE_MARK.search(text))
+        for mark in ".,":
+            if mark in text:
+                row = text.count("\n", 0, text.index(mark))
+                marks.setdefault(mark, f"'{cells[row]}' on line {lines[row]}")
     if len(marks) > 1:
         raise InputError(
             f"The decimal mark is ambiguous: it has {marks['.']} and {marks[',']}. "
@@ -218,3 +261,13 @@ def _numbers(rows: list[Row], names: list[str], usual_mark: str | None) -> np.nd
                 "Save it with commas between the columns and points for decimals."
             )
     return values
+
+
+def _ungrouped(cell: re.Match[str]) -> str:
+    """A cell that is no plain number as one; empty for no sample, and infinite for anything else."""
+    text = re.sub(r"\s", " ", cell[0]).replace("−", "-")
+    if re.fullmatch(_NUMBER, text):
+        return text
+    if grouped := re.fullmatch(_GROUPED, text):
+        return text.replace(grouped[1], "")
+    return "" if text.casefold() in _NO_SAMPLE else "inf"

@@ -10,7 +10,7 @@ import vglgen
 PACKAGE = Path(vglgen.__file__).parent
 ORDER = ["errors", "limits", "io", "interrupts", "compiler", "problem", "loop", "analysis", "model"]
 ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "evidence", "trials", "plots"]
-ORDER += ["gym", "commands", "cli"]
+ORDER += ["identify", "gym", "commands", "cli"]
 
 
 def imports(depth):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from vglgen.commands.emit_c import emit_c as emit_c
     from vglgen.commands.emit_c import verify as verify
     from vglgen.commands.evaluate import evaluate as evaluate
+    from vglgen.commands.fit import fit as fit
     from vglgen.commands.new import new as new
     from vglgen.commands.report import report as report
     from vglgen.commands.simulate import simulate_loop as simulate_loop
@@ -37,6 +38,7 @@ _HOMES = {
     "compare": "commands.compare",
     "emit_c": "commands.emit_c",
     "evaluate": "commands.evaluate",
+    "fit": "commands.fit",
     "new": "commands.new",
     "report": "commands.report",
     "simulate_loop": "commands.simulate",

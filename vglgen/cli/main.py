@@ -2,7 +2,19 @@
 
 import typer
 
-from vglgen.cli import build, check, compare, emit_c, evaluate, new, report, simulate, sweep, train
+from vglgen.cli import (
+    build,
+    check,
+    compare,
+    emit_c,
+    evaluate,
+    fit,
+    new,
+    report,
+    simulate,
+    sweep,
+    train,
+)
 from vglgen.cli.common import Commands
 
 app = typer.Typer(
@@ -16,6 +28,7 @@ app = typer.Typer(
 for command in (
     new.new,
     check.check,
+    fit.fit,
     train.train,
     emit_c.emit_c,
     build.build,

@@ -32,7 +32,9 @@ def new(name: str, source: str = "pendulum", folder: str | Path = ".") -> Starte
         raise InputError(f"There is no bundled model '{source}'. Choose from: {', '.join(models)}.")
     contents = {Path(folder, f"{name}.py"): _renamed(original.read_bytes(), name)}
     for data in sorted(original.parent.glob(f"{original.stem}.*")):
-        contents.setdefault(Path(folder, name + data.suffix), data.read_bytes())
+        contents.setdefault(
+            Path(folder, name + data.name.removeprefix(original.stem)), data.read_bytes()
+        )
     for path in contents:
         if path.exists() or path.is_symlink():
             raise InputError(f"{path} exists already. Choose another name, or move that file.")

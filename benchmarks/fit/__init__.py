@@ -1,0 +1,1 @@
+"""How well, how honestly and how fast `vglgen fit` identifies a plant."""

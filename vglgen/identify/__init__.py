@@ -1,0 +1,1 @@
+"""System identification: from logs to the values of `unknown` and `learned` parts."""

@@ -30,3 +30,7 @@ def emps(data: Path, folder: Path) -> list[Path]:
         )
         for k, d in enumerate(found)
     ]
+
+
+DATA_SETS = {"tanks": tanks, "emps": emps}
+PLANTS = Path(__file__).with_name("plants")

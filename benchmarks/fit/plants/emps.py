@@ -14,7 +14,12 @@ mass = model.unknown("mass", (10, 300), unit="kg")
 viscous = model.unknown("viscous", (0, 500), unit="N s/m")
 coulomb = model.unknown("coulomb", (0, 100), unit="N")
 offset = model.unknown("offset", (-20, 20), unit="N")
-friction = viscous * speed + coulomb * ca.tanh(speed / 1e-3) + offset
+skew = model.unknown("skew", (-200, 200), unit="N s/m")  # of the viscous friction, by direction
+load = model.unknown("load", (0, 0.5))  # dry friction grows with the force on the screw
+wear = model.unknown("wear", (-50, 50), unit="N/m")  # and varies along it
+
+dry = coulomb + load * ca.fabs(force) + wear * position
+friction = viscous * speed + skew * ca.fabs(speed) + dry * ca.tanh(speed / 1e-3) + offset
 
 model.derivative(position, speed)
 model.derivative(speed, (force - friction) / mass)

@@ -25,8 +25,7 @@ CASES = {
         (150, 20, [(-8, 8), (-2.5, 2.5), (-9, 9), (-7, 7)]),
     ),
     "lander": (
-        "x = [height, speed, fuel]\n"
-        'model.next(x, model.learned("motion", [*x, thrust], size=3))',
+        'x = [height, speed, fuel]\nmodel.next(x, model.learned("motion", [*x, thrust], size=3))',
         (40, 20, [(0, 120), (-12, 2), (30, 60)]),
     ),
 }
@@ -66,5 +65,12 @@ def row(name: str, folder: Path, starts: int = 16) -> str:
     bench = bench_for(vglgen.train(model, folder / name, threads=1).file, true)
     gap = measure_gap(bench, system.sample(np.random.default_rng(1), starts))
     samples = experiment[0] * experiment[1]
-    cells = [name, samples, fitted.learned["motion"], f"{seconds:.0f}", f"{gap.mean:.2%}", gap.starts]
+    cells = [
+        name,
+        samples,
+        fitted.learned["motion"],
+        f"{seconds:.0f}",
+        f"{gap.mean:.2%}",
+        gap.starts,
+    ]
     return f"| {' | '.join(map(str, cells))} |"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,15 @@ from threadpoolctl import threadpool_limits
 from vglgen.errors import InputError
 from vglgen.identify.estimate import estimate
 from vglgen.identify.experiments import advice
-from vglgen.identify.findings import at_ends, judged
+from vglgen.identify.findings import at_ends, beyond_bounds, judged, uncovered_starts
 from vglgen.identify.learning import networks
 from vglgen.identify.logs import read_log
 from vglgen.identify.plant import Plant, loggable
 from vglgen.identify.plot import plot
 from vglgen.identify.record import Record
-from vglgen.identify.search import Solution, first_states
-from vglgen.identify.uncertainty import uncertainty
+from vglgen.identify.search import Solution
+from vglgen.identify.uncertainty import standard_errors, uncertainty
+from vglgen.identify.validation import validated
 from vglgen.io.files import check_writable
 from vglgen.io.outputs import unclaimed, write_outputs
 from vglgen.limits import whole_number
@@ -61,31 +62,27 @@ def fit(
     path, box = Path(model), load_grey_box(Path(model))
     check_writable(path.parent)
     record, unseen = records(box, logs, validate or ())
-    plant = record.plant
+    plant, names = record.plant, [unknown.name for unknown in record.plant.unknowns]
 
     with threadpool_limits(1):
         solution = estimate(record, threads)
         known = uncertainty(solution)
-        shown, verdicts = {"fitted": solution}, [judged(solution, "the logs")]
+        shown, found = (
+            {"fitted": solution},
+            [judged(solution, "the logs"), at_ends(solution, known)],
+        )
         if unseen:
-            whole = solution.windows.steps >= record.longest and unseen.longest < 2 * record.longest
-            stable = solution.objective.growth(solution.at) < 1
-            windows = unseen.windows(unseen.longest if whole or stable else solution.windows.steps)
-            objective = replace(solution.objective, windows=windows)
-            few, best = first_states(objective, solution.at.point[0])
-            shown["validation"] = few if len(windows) == len(unseen.pieces) else best
-            verdicts.append(judged(best, "the validation log"))
-        verdicts.append(at_ends(solution, known))
-        failures, warnings = ([line for each in verdicts for line in each[k]] for k in range(2))
-        warnings += [] if failures else advice(solution, known)
+            shown["validation"], best = validated(solution, unseen)
+            found.append(judged(best, "the validation log"))
+        failures = [line for each in found for line in each.failures]
+        warnings = beyond_bounds(record) + [line for each in found for line in each.warnings]
         learned = {} if failures else networks(solution, known.covariance)
+        if not failures:
+            warnings += advice(solution, known) + uncovered_starts(record, learned)
 
-    coordinates, point = solution.objective.coordinates, solution.at.point[0]
-    names = [unknown.name for unknown in plant.unknowns]
-    spreads = abs(coordinates.slopes(point)) * np.sqrt(abs(np.diag(known.covariance)))
-    spreads = np.fmin(spreads[: len(names)], coordinates.high - coordinates.low)
-    values = dict(zip(names, coordinates.constants(point).tolist(), strict=False))
-    errors = dict(zip(names, spreads.tolist(), strict=True))
+    constants = solution.objective.coordinates.constants(solution.at.point[0])
+    values = dict(zip(names, constants.tolist(), strict=False))
+    errors = dict(zip(names, standard_errors(solution, known).tolist(), strict=True))
     file, picture = fit_path(path), unclaimed(path.with_suffix(".fit.png"))
     saved = {} if failures else {file: Fit(box.fingerprint, values, errors, learned).encoded()}
     write_outputs(saved | {picture: plot(shown)})

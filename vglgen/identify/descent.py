@@ -63,6 +63,7 @@ class Objective:
     windows: Windows
     decay: Decay
     holding_out: bool = False
+    outliers: np.ndarray | None = None  # once known, they are left out
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -70,7 +71,12 @@ class Objective:
 
     @cached_property
     def used(self) -> np.ndarray:
-        return self.windows.observed & ~(self.windows.held_out & self.holding_out)
+        used = self.windows.observed & ~(self.windows.held_out & self.holding_out)
+        return used if self.outliers is None else used & ~self.outliers
+
+    @property
+    def nu(self) -> float:
+        return likelihood.ROBUST if self.outliers is None else likelihood.EFFICIENT
 
     def run(self, at: Candidates) -> tuple[np.ndarray, np.ndarray]:
         return self.simulator.run(
@@ -81,13 +87,13 @@ class Objective:
         return likelihood.residuals(self.run(at)[0], self.windows)
 
     def scales(self, found: np.ndarray, old: np.ndarray | None = None) -> np.ndarray:
-        return likelihood.scales(found, self.used, self.windows.record.spreads, old)
+        return likelihood.scales(found, self.used, self.windows.record.spreads, self.nu, old)
 
     def cost(self, at: Candidates, found: np.ndarray, scale: np.ndarray) -> np.ndarray:
         middle, precision = self.drawn
         prior = (self.decay.precision * (at.point - self.decay.centre) ** 2).sum(axis=1)
         prior += (precision * (at.first - middle) ** 2).sum(axis=(1, 2))
-        return likelihood.misfit(found, self.used, scale) + prior / 2
+        return likelihood.misfit(found, self.used, scale, self.nu) + prior / 2
 
     def jacobians(self, at: Candidates, factors: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Of the residuals times `factors`, by the constants themselves and the first state."""
@@ -124,7 +130,7 @@ class Objective:
 
     def factors(self, found: np.ndarray, scale: np.ndarray) -> np.ndarray:
         sound = self.used & (abs(found) < likelihood.FAR * self.windows.record.spreads)
-        return np.sqrt(likelihood.weights(found / scale)) / scale * sound
+        return np.sqrt(likelihood.weights(found / scale, self.nu)) / scale * sound
 
     def state_sizes(self, at: Candidates) -> np.ndarray:
         """How far a first state may sensibly move, as (candidates, 1, states)."""

@@ -17,4 +17,4 @@ def estimate(record: Record, threads: int | None) -> Solution:
     objective = Objective(simulator, windows, Decay.of(plant), holding_out=bool(plant.shapes))
     start = first_guess(objective, np.where(objective.coordinates.bounded, 0.5, 0.0))
     found = list(ladder(start, searching=True, iterations=20))
-    return learn(found) if plant.shapes else found[-1].polished()
+    return learn(found) if plant.shapes else found[-1].polished().refined()

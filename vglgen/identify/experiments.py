@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vglgen.identify.record import Windows
-from vglgen.identify.search import Solution
+from vglgen.identify.search import MOST_GROWTH, Solution
 from vglgen.identify.uncertainty import VAGUE, Uncertainty, inverse, prior
 
 _MOST_STEPS = 2**14  # of the logs, on which an experiment is tried
@@ -22,21 +22,23 @@ def advice(solution: Solution, known: Uncertainty) -> list[str]:
         text: np.diag(inverse(known.information + information + held))
         for text, information in _experiments(solution, known).items()
     }
-    hidden = [s.name for s in plant.box.problem.states if s not in plant.outputs]
+    hidden = " or ".join(s.name for s in plant.box.problem.states if s not in plant.outputs)
     found = []
     for group in known.groups:
-        names = [plant.unknowns[i].name for i in group]
-        listed = f"{', '.join(names[:-1])} and {names[-1]}"
-        text = f"cannot tell {listed} apart" if names[1:] else f"say little of {names[0]}"
+        *others, last = (plant.unknowns[i].name for i in group)
+        text = (
+            f"cannot tell {', '.join(others)} and {last} apart"
+            if others
+            else f"say little of {last}"
+        )
         gains = {t: np.sqrt(now[group] / after[group]).min() for t, after in tried.items()}
         best = max(gains, key=gains.__getitem__, default="")
         if best and gains[best] > _BETTER:
-            remedy = f"A log with {best} would narrow that about {gains[best]:.0f} times."
+            remedy = f"Add a log with {best}."
         else:
-            remedy = (
-                f"No input that was tried would help: give {'one' if names[1:] else 'it'} a value"
-            )
-            remedy += f", or log {' or '.join(hidden)} too." if hidden else "."
+            which = "one" if others else "it"
+            remedy = f"No input that was tried would help: give {which} a value"
+            remedy += f", or log {hidden} too." if hidden else "."
         found.append(f"The logs {text}. {remedy}")
     return found
 
@@ -55,6 +57,8 @@ def _experiments(solution: Solution, known: Uncertainty) -> dict[str, np.ndarray
             windows = Windows(old.record, old.starts[:count], old.lengths[:count]).cut(_MOST_STEPS)
             windows.drive[..., row] = np.where(np.arange(windows.steps) // half % 2, low, high)
             objective = replace(solution.objective, windows=windows)
+            if not objective.growth(at) < MOST_GROWTH**2:  # what diverges only seems to inform
+                continue
             factors = (windows.observed * known.factors)[None]
             normal = objective.normal(at, 0 * factors, factors)
             reduced, _ = normal.reduced(np.zeros(1), VAGUE**2 * objective.state_sizes(at) ** -2)

@@ -67,7 +67,7 @@ def learn(affine: list[Solution]) -> Solution:
     if _held_out_misfit(plain) < _held_out_misfit(best) + _WORTH:
         best = affine[-1]
     settled = replace(best.objective, decay=best.objective.decay.fixed(1), holding_out=False)
-    return Solution(settled, best.at).polished(40)
+    return Solution(settled, best.at).polished(40).refined(40)
 
 
 def networks(solution: Solution, covariance: np.ndarray) -> dict[str, Network]:
@@ -132,5 +132,5 @@ def _with_hidden_units(solution: Solution) -> Solution:
 def _held_out_misfit(solution: Solution) -> float:
     windows, found = solution.windows, solution.objective.residuals(solution.at)
     held = windows.observed & windows.held_out
-    scale = likelihood.scales(found, held, windows.record.spreads)
-    return float(likelihood.misfit(found, held, scale)[0] / max(held.sum(), 1))
+    scale = likelihood.scales(found, held, windows.record.spreads, likelihood.ROBUST)
+    return float(likelihood.misfit(found, held, scale, likelihood.ROBUST)[0] / max(held.sum(), 1))

@@ -7,7 +7,8 @@ import numpy as np
 
 from vglgen.identify.record import Windows
 
-NU = 5.0  # degrees of freedom; up to 1 / (NU + 1) of the samples may be outliers
+# Degrees of freedom. Up to 1 / (ν + 1) of the samples may be outliers.
+ROBUST, EFFICIENT = 5.0, 50.0
 FAR = 1e6  # spreads: the residual of a simulation that has diverged
 _FINEST = 1e-6  # spreads: the least scale, for logs without noise
 
@@ -24,12 +25,16 @@ def residuals(outputs: np.ndarray, windows: Windows) -> np.ndarray:
     return np.where(windows.observed, np.fmax(np.fmin(found, far), -far), 0)
 
 
-def weights(scaled: np.ndarray) -> np.ndarray:
-    return (NU + 1) / (NU + scaled**2)
+def weights(scaled: np.ndarray, nu: float) -> np.ndarray:
+    return (nu + 1) / (nu + scaled**2)
 
 
 def scales(
-    found: np.ndarray, used: np.ndarray, spreads: np.ndarray, old: np.ndarray | None = None
+    found: np.ndarray,
+    used: np.ndarray,
+    spreads: np.ndarray,
+    nu: float,
+    old: np.ndarray | None = None,
 ) -> np.ndarray:
     """The outputs' scales as (candidates, 1, 1, outputs), by a step of EM from the old ones."""
     least = _FINEST * spreads
@@ -37,13 +42,13 @@ def scales(
         old = np.ones((len(found), 1, 1, len(spreads)))
         for k in np.flatnonzero(used.any(axis=(0, 1))):
             old[:, 0, 0, k] = 1.4 * np.median(abs(found[..., k][:, used[..., k]]), axis=1)
-    share = weights(found / np.maximum(old, least)) * used
+    share = weights(found / np.maximum(old, least), nu) * used
     total = np.einsum("cwsk,cwsk->ck", share, found**2)
     variance = total / np.maximum(np.einsum("cwsk->ck", share), 1e-300)
     return np.maximum(np.sqrt(variance), least)[:, None, None]
 
 
-def misfit(found: np.ndarray, used: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def misfit(found: np.ndarray, used: np.ndarray, scale: np.ndarray, nu: float) -> np.ndarray:
     """Each candidate's negative log-likelihood."""
-    tails = np.log1p((found * used / scale) ** 2 / NU).reshape(len(found), -1).sum(axis=1)
-    return (NU + 1) / 2 * tails + np.log(scale[:, 0, 0]) @ np.einsum("wsk->k", used.astype(float))
+    tails = np.log1p((found * used / scale) ** 2 / nu).reshape(len(found), -1).sum(axis=1)
+    return (nu + 1) / 2 * tails + np.log(scale[:, 0, 0]) @ np.einsum("wsk->k", used.astype(float))

@@ -107,7 +107,7 @@ def _held(values: np.ndarray) -> np.ndarray:
 
 
 def _gaps(time: np.ndarray) -> np.ndarray:
-    """The rows that follow one. Sensors may report in bursts, so the usual interval is a long one."""
+    """The rows that follow one. Sensors may report in bursts, so the longer intervals count."""
     rows = np.flatnonzero(np.diff(time) > 0)
     steps = np.diff(time)[rows]
     longer = np.maximum.reduce([np.roll(steps, k) for k in range(4)]) if len(steps) else steps

@@ -8,7 +8,7 @@ from scipy.ndimage import binary_opening
 from vglgen.identify.record import Windows
 
 MOST_UNEXPLAINED = 0.4  # of an output's variation, as a ratio of RMS values
-_OUTLIER = 6.0  # robust standard deviations
+_OUTLIER, _GROSS = 5.0, 20.0  # robust standard deviations
 _BURST = 25  # samples in a row, from which it is the model that is wrong
 _MAD = 1.4826
 
@@ -23,27 +23,36 @@ class Score:
     within: np.ndarray  # the share of the variation that lies within the windows
 
 
+def outliers(residuals: np.ndarray, windows: Windows, gross: bool = False) -> np.ndarray:
+    """Samples far from the simulation, alone or in short bursts. `gross` ones need not be."""
+    found = np.zeros_like(windows.observed)
+    for k in np.flatnonzero(windows.observed.any(axis=(0, 1))):
+        errors = abs(residuals[..., k][windows.observed[..., k]])
+        scale = max(_MAD * np.median(errors), 1e-4 * windows.record.spreads[k])
+        far, burst = errors > _OUTLIER * scale, int(np.clip(len(errors) // 20, 3, _BURST))
+        far &= ~binary_opening(far, np.ones(burst, bool))
+        found[..., k][windows.observed[..., k]] = far | (gross & (errors > _GROSS * scale))
+    return found
+
+
 def score(residuals: np.ndarray, windows: Windows) -> Score:
-    return Score(*np.array([_score(residuals, windows, k) for k in range(residuals.shape[-1])]).T)
+    far, outputs = outliers(residuals, windows), range(residuals.shape[-1])
+    found = [_score(residuals[..., k], far[..., k], windows, k) for k in outputs]
+    return Score(*np.array(found).T)
 
 
-def _score(residuals: np.ndarray, windows: Windows, k: int) -> tuple[float, ...]:
-    observed = windows.observed[..., k]
-    errors = residuals[..., k][observed]
-    if len(errors) < 3:
-        return np.sqrt(np.mean(errors**2)) if len(errors) else np.nan, 0, 0, 1
+def _score(residuals: np.ndarray, far: np.ndarray, windows: Windows, k: int) -> tuple[float, ...]:
+    observed, spread = windows.observed[..., k], windows.record.spreads[k]
+    rms = np.sqrt(np.mean(residuals[observed] ** 2)) if observed.any() else np.nan
+    kept, logged = residuals[observed & ~far], windows.samples[..., k][observed & ~far]
+    if len(kept) < 3:
+        return rms, 0, 0, 1
     # Each window has a free first state, so only what happens inside it is the model's doing.
     smooth = windows.record.smooth[windows.rows, k]
     means = (smooth * observed).sum(axis=1) / np.maximum(observed.sum(axis=1), 1)
     variation = np.mean((smooth - means[:, None])[observed] ** 2)
-    spread = windows.record.spreads[k]
-
-    far = abs(errors) > _OUTLIER * max(_MAD * np.median(abs(errors)), 1e-4 * spread)
-    burst = int(np.clip(len(errors) // 20, 3, _BURST))
-    outliers = far & ~binary_opening(far, np.ones(burst, bool))
-    kept, logged = errors[~outliers], windows.samples[..., k][observed][~outliers]
     # Second differences show the white noise. Errors that are rough where the log is not are none.
     noise = min(np.mean(np.diff(kept, 2) ** 2), np.mean(np.diff(logged, 2) ** 2)) / 6
     left = np.mean(kept**2) - noise * (1 + 6 / np.sqrt(len(kept)))
     unexplained = np.sqrt(max(left, 0) / max(variation, (1e-3 * spread) ** 2))
-    return np.sqrt(np.mean(errors**2)), outliers.sum(), unexplained, np.sqrt(variation) / spread
+    return rms, far.sum(), unexplained, np.sqrt(variation) / spread

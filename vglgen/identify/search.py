@@ -12,10 +12,10 @@ import numpy as np
 
 from vglgen.identify.descent import Candidates, Objective, descend
 from vglgen.identify.record import Record, Windows
-from vglgen.identify.scores import Score, score
-from vglgen.identify.simulator import LANES
+from vglgen.identify.scores import Score, outliers, score
+from vglgen.identify.simulator import LANES, Simulator
 
-_MOST_GROWTH = 300.0  # of an error in the first state, over one window
+MOST_GROWTH = 300.0  # of an error in the first state, over one window
 _MOST_STEPS = 2**16  # in one window; longer ones would leave lanes idle
 _MOST_SENSITIVITIES = 2**26  # held at once
 _SAMPLED = 48  # windows, at least, in place of all the short ones
@@ -52,7 +52,14 @@ class Solution(NamedTuple):
         best = Solution(self.objective, self.at[:1])
         windows = self.windows.record.windows(self.windows.steps)
         best = best if len(windows) == len(self.windows) else best.on(windows)
-        return best.descended(iterations, 1e-3)
+        return best.descended(iterations, 1e-2)
+
+    def refined(self, iterations: int = 100) -> "Solution":
+        """Without the outliers, and heeding all the rest: where the model errs is no outlier."""
+        found = outliers(self.objective.residuals(self.at)[0], self.windows, gross=True)
+        return Solution(replace(self.objective, outliers=found), self.at).descended(
+            iterations, 1e-3
+        )
 
 
 def first_guess(objective: Objective, point: np.ndarray) -> Solution:
@@ -82,16 +89,11 @@ def ladder(start: Solution, searching: bool, iterations: int) -> Iterator[Soluti
         start = now.on(sampled(record, length) if searching else record.windows(length))
 
 
-def first_states(objective: Objective, point: np.ndarray) -> tuple[Solution, Solution]:
-    """For given constants: as told by each window's first few samples, and by all of them."""
-    windows, length = objective.windows, objective.windows.record.shortest
-    solution, found = first_guess(objective, point), []
-    while not found or length < 4 * windows.steps:
-        part = Solution(replace(objective, windows=windows.cut(length)), solution.at)
-        solution = Solution(objective, part.descended(30, 1e-2, moving=False).at)
-        found.append(solution)
-        length *= 4
-    return found[0], found[-1]
+def most_steps(simulator: Simulator, record: Record) -> int:
+    """In one window."""
+    per_step = LANES * simulator.width * len(simulator.plant.outputs)
+    padded = max(4 * len(record.h), 2**20) // len(record.pieces)  # where most pieces are short
+    return min(_MOST_STEPS, _MOST_SENSITIVITIES // per_step, padded)
 
 
 def _with_guesses(solution: Solution, rng: np.random.Generator) -> Solution:
@@ -113,13 +115,11 @@ def _next_length(solution: Solution) -> int | None:
     record = windows.record
     if windows.steps >= record.longest:
         return None
-    per_step = LANES * simulator.width * len(simulator.plant.outputs)
-    most = min(_MOST_STEPS, _MOST_SENSITIVITIES // per_step)
-    most = min(most, max(4 * len(record.h), 2**20) // len(record.pieces))  # or padding would rule
+    most = most_steps(simulator, record)
     growth = max(solution.objective.growth(solution.at), 1.0)
     for factor in (4, 2):
         length = min(factor * windows.steps, record.longest)
-        if length <= most and np.log(growth) * length / windows.steps <= np.log(_MOST_GROWTH):
+        if length <= most and np.log(growth) * length / windows.steps <= np.log(MOST_GROWTH):
             return length
     return None
 

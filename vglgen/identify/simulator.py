@@ -15,7 +15,7 @@ _CHUNK = 2**21  # sensitivities in one call, where the windows are short enough
 
 
 class Simulator:
-    """`constants` is (candidates, ·), `first` (candidates, windows, ·), `drive` (windows, steps, ·)."""
+    """`constants` is (candidates, ·), and `first` (candidates, windows, ·)."""
 
     def __init__(self, plant: Plant, scalings: list[Scaling], threads: int | None) -> None:
         self.plant, self.scalings, self.threads = plant, scalings, threads

@@ -1,4 +1,4 @@
-"""Standard errors by the sandwich formula, with an autoregression for the residuals' correlation."""
+"""Standard errors by the sandwich formula, with an autoregression for correlated residuals."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dtbtrs
 from scipy.sparse.csgraph import connected_components
 
 from vglgen.identify import likelihood
-from vglgen.identify.descent import Objective, solve
+from vglgen.identify.descent import Objective
 from vglgen.identify.search import Solution
 
 VAGUE = 1e-2  # the precision of an unknown before any log, in its range: all but nothing
@@ -32,7 +32,10 @@ def prior(objective: Objective) -> np.ndarray:
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
-    return solve(matrix, np.eye(len(matrix)), 0.0, 0.0)
+    """Positive definite, even where rounding has left the matrix not quite so."""
+    unit = np.outer(*[(abs(np.diag(matrix)) + 1e-100) ** -0.5] * 2)
+    values, vectors = np.linalg.eigh(matrix * unit)
+    return (vectors / np.maximum(values, 1e-14)) @ vectors.T * unit
 
 
 def uncertainty(solution: Solution) -> Uncertainty:
@@ -40,9 +43,9 @@ def uncertainty(solution: Solution) -> Uncertainty:
     found, used = objective.residuals(at), objective.used
     scale = objective.scales(found, objective.scales(found))
     scaled, counts = (found / scale)[0], np.maximum(used.sum(axis=(0, 1)), 1)
-    share = likelihood.weights(scaled)
+    share = likelihood.weights(scaled, objective.nu)
     # The loss's mean curvature takes the place of each sample's, which may be negative.
-    curvature = (share * (1 - 2 * scaled**2 / (likelihood.NU + scaled**2)) * used).sum((0, 1))
+    curvature = (share * (1 - 2 * scaled**2 / (objective.nu + scaled**2)) * used).sum((0, 1))
     root = np.sqrt(np.maximum(curvature / counts, 0.1))
     factors, influence = used * root / scale, share * scaled / root
     normal = objective.normal(at, (influence * scale / root), factors)
@@ -72,6 +75,13 @@ def uncertainty(solution: Solution) -> Uncertainty:
     return Uncertainty(
         covariance + unseen, information, (root / scale)[0, 0, 0], groups, pressed, relief
     )
+
+
+def standard_errors(solution: Solution, known: Uncertainty) -> np.ndarray:
+    """Of the unknowns themselves. None is larger than its range."""
+    coordinates = solution.objective.coordinates
+    errors = abs(coordinates.slopes(solution.at.point[0])) * np.sqrt(abs(np.diag(known.covariance)))
+    return np.fmin(errors[: coordinates.count], coordinates.high - coordinates.low)
 
 
 def _meat(
@@ -127,7 +137,7 @@ def _open_groups(solution: Solution, covariance: np.ndarray, unseen: np.ndarray)
     """Unknowns that only their ranges hold, or that are vague because they move together."""
     coordinates, point = solution.objective.coordinates, solution.at.point[0]
     count = coordinates.count
-    errors = np.sqrt(np.maximum(np.diag(covariance)[:count], 1e-300))
+    errors = np.sqrt(np.maximum(np.diag(covariance)[:count], 1e-100))
     correlation = abs(covariance[:count, :count]) / np.outer(errors, errors) - np.eye(count)
     sizes = abs(coordinates.constants(point) / coordinates.slopes(point))[:count]
     vague = errors > np.minimum(0.2 * sizes, 0.05)

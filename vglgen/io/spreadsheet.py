@@ -264,7 +264,7 @@ def _numbers(
 
 
 def _ungrouped(cell: re.Match[str]) -> str:
-    """A cell that is no plain number as one; empty for no sample, and infinite for anything else."""
+    """A cell that is no plain number as one: empty for no sample, and infinite for any text."""
     text = re.sub(r"\s", " ", cell[0]).replace("−", "-")
     if re.fullmatch(_NUMBER, text):
         return text

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import casadi as ca
 import numpy as np
 
+from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 
 NORM = 8  # high enough that the region is nearly a box, and yet smooth for training
@@ -53,6 +54,11 @@ class Network:
         if len(self.weights) != shape.size:
             raise ValueError(f"{len(self.weights)} weights do not make a network of {shape}")
         return shape(column(self.weights), (inputs - column(self.centre)) / column(self.spread))
+
+    def outside(self, points: np.ndarray) -> np.ndarray:
+        """Which rows lie outside the region."""
+        inputs = ca.SX.sym("inputs", len(self.centre))
+        return Batched([inputs], [self.excess(inputs)])(points.T)[0][0] > 0
 
     def excess(self, inputs: ca.SX) -> ca.SX:
         """At most zero near where the logs have been."""

@@ -17,9 +17,13 @@ offset = model.unknown("offset", (-20, 20), unit="N")
 skew = model.unknown("skew", (-200, 200), unit="N s/m")  # of the viscous friction, by direction
 load = model.unknown("load", (0, 0.5))  # dry friction grows with the force on the screw
 wear = model.unknown("wear", (-50, 50), unit="N/m")  # and varies along it
+cold = model.unknown("cold", (-5, 5), unit="N")  # friction fades as the drive warms up
+thick = model.unknown("thick", (-100, 100), unit="N s/m")
+warming = model.unknown("warming", (2, 200), unit="s")
 
 dry = coulomb + load * ca.fabs(force) + wear * position
 friction = viscous * speed + skew * ca.fabs(speed) + dry * ca.tanh(speed / 1e-3) + offset
+friction += (cold + thick * speed) * ca.exp(-model.clock() * model.dt / warming)
 
 model.derivative(position, speed)
 model.derivative(speed, (force - friction) / mass)

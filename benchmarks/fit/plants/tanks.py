@@ -28,7 +28,9 @@ def overflow(level):
     return ca.fmax(level - 10, 0) / 2
 
 
-model.derivative(upper, gain * pump - drain * root(upper) - leaks[0] * upper - weir * overflow(upper))
+model.derivative(
+    upper, gain * pump - drain * root(upper) - leaks[0] * upper - weir * overflow(upper)
+)
 inflow = seep * upper + feed * root(upper) + spill * weir * overflow(upper)
 model.derivative(lower, inflow - outlet * root(lower) - leaks[1] * lower - overflow(lower))
 model.cost((lower - 5) ** 2 + 0.01 * pump**2)

@@ -1,13 +1,12 @@
 """Controllers trained on wholly learned dynamics, against the optimum of the true plant."""
 
 import re
-import time
 from pathlib import Path
 
 import numpy as np
 
 import vglgen
-from benchmarks.fit.public import write_log
+from benchmarks.fit.common import cpu_seconds, write_log
 from vglgen.commands.benches import bench_for
 from vglgen.compiler.reference import Batched
 from vglgen.evidence.gap import measure_gap
@@ -57,10 +56,9 @@ def row(name: str, folder: Path, starts: int = 16) -> str:
     true, (dynamics, experiment) = bundled("models") / f"{name}.py", CASES[name]
     text = re.sub(r"^model\.(derivative|next)\(.*\n", "", true.read_text(), flags=re.MULTILINE)
     (model := folder / f"{name}.py").write_text(f"{text}\n{dynamics}\n")
-    system, began = System(load_problem(true)), time.process_time()
+    system, began = System(load_problem(true)), cpu_seconds()
     fitted = vglgen.fit(model, logs(system, *experiment, folder), threads=1)
-    seconds = time.process_time() - began
-    print(fitted, seconds, flush=True)
+    seconds = cpu_seconds() - began
     assert fitted.ok, fitted.failures
     bench = bench_for(vglgen.train(model, folder / name, threads=1).file, true)
     gap = measure_gap(bench, system.sample(np.random.default_rng(1), starts))
@@ -74,3 +72,10 @@ def row(name: str, folder: Path, starts: int = 16) -> str:
         gap.starts,
     ]
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def table(folder: Path) -> None:
+    print("| Plant | Rows logged | Tanh units | CPU seconds to fit | Gap | Starts |")
+    print("| --- " * 6 + "|")
+    for name in CASES:
+        print(row(name, folder), flush=True)

@@ -5,11 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-
-def write_log(path: Path, **columns: np.ndarray) -> Path:
-    table = np.column_stack(list(columns.values()))
-    np.savetxt(path, table, "%.12g", ",", header=",".join(columns), comments="")
-    return path
+import vglgen
+from benchmarks.fit.common import cpu_seconds, write_log
 
 
 def tanks(data: Path, folder: Path) -> list[Path]:
@@ -33,4 +30,40 @@ def emps(data: Path, folder: Path) -> list[Path]:
 
 
 DATA_SETS = {"tanks": tanks, "emps": emps}
-PLANTS = Path(__file__).with_name("plants")
+
+
+def structures(name: str) -> dict[str, str]:
+    """A plant's model file in several forms, from the plainest to the one that is written."""
+    text = (Path(__file__).with_name("plants") / f"{name}.py").read_text()
+    if name == "tanks":
+        flow = 'leak, flow = 0, model.learned("flow", [upper, lower])'
+        physics = (
+            'k, leaks = model.unknown("k", (0.005, 0.3), 2), model.unknown("leak", (-0.05, 0.05), 2)\n'
+            "leak, flow = leaks[0] * upper, k[0] * root(upper) - k[1] * root(lower) - leaks[1] * lower"
+        )
+        return {
+            "Overflow and linear leaks": text.replace(flow, physics),
+            "Flow learned from both levels and the pump": text.replace("lower])", "lower, pump])"),
+            "Flow learned from both levels": text,
+        }
+    end = text[text.index("model.derivative") :]
+    return {
+        "Viscous and dry friction, with an offset": text[: text.index("# It differs")] + end,
+        "And by direction": text[: text.index("# grows")] + end,
+        "And by load and position": text[: text.index("# and fades")] + end,
+        "And warming up": text,
+    }
+
+
+def table(data: Path, folder: Path) -> None:
+    print("| Plant | Equations | Estimation RMS | Validation RMS | CPU seconds |")
+    print("| --- " * 5 + "|")
+    for name, write in DATA_SETS.items():
+        estimation, validation = write(data, folder)
+        for title, text in structures(name).items():
+            (model := folder / f"{name}.py").write_text(text)
+            began = cpu_seconds()
+            fitted = vglgen.fit(model, estimation, validation, threads=1)
+            (rms,), (unseen,) = fitted.rms.values(), fitted.validation_rms.values()
+            seconds = cpu_seconds() - began
+            print(f"| {name} | {title} | {rms:.3g} | {unseen:.3g} | {seconds:.1f} |", flush=True)

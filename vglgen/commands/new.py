@@ -19,13 +19,15 @@ class Started:
     files: tuple[Path, ...]  # the model file, then its data
 
 
-def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(bundled("models").glob("[!_]*.py"))}
+def bundled_models(folder: str = "") -> dict[str, Path]:
+    """Those in `logged` come with a log, and are to be fitted first."""
+    return {path.stem: path for path in sorted((bundled("models") / folder).glob("[!_]*.py"))}
 
 
 def new(name: str, source: str = "pendulum", folder: str | Path = ".") -> Started:
     """Copy a bundled model, and its data, to `<folder>/<name>.py` under the new name."""
-    name, models = model_name(name.removesuffix(".py")), bundled_models()
+    name = model_name(name.removesuffix(".py"))
+    models = bundled_models() | bundled_models("logged")
     if name in (*sys.stdlib_module_names, *_IMPORTED):
         raise InputError(f"{name}.py would hide Python's module '{name}'. Try '{name}_control'.")
     if (original := models.get(source.removeprefix("models/").removesuffix(".py"))) is None:

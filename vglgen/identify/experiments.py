@@ -18,6 +18,8 @@ def advice(solution: Solution, known: Uncertainty) -> list[str]:
         return []
     plant, held = solution.objective.simulator.plant, np.diag(prior(solution.objective))
     now = np.diag(inverse(known.information + held))
+    count = len(plant.unknowns)
+    alone = np.diag(inverse((known.information + held)[:count, :count]))
     tried = {
         text: np.diag(inverse(known.information + information + held))
         for text, information in _experiments(solution, known).items()
@@ -33,7 +35,9 @@ def advice(solution: Solution, known: Uncertainty) -> list[str]:
         )
         gains = {t: np.sqrt(now[group] / after[group]).min() for t, after in tried.items()}
         best = max(gains, key=gains.__getitem__, default="")
-        if best and gains[best] > _BETTER:
+        if (now[group] > _BETTER**2 * alone[group]).all():
+            remedy = "A learned term can do the same work: leave out one or the other."
+        elif best and gains[best] > _BETTER:
             remedy = f"Add a log with {best}."
         else:
             which = "one" if others else "it"

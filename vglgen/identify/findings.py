@@ -79,7 +79,7 @@ def uncovered_starts(record: Record, networks: dict[str, Network]) -> list[str]:
     pairs = zip(networks.items(), term_inputs(plant, states, inputs), strict=True)
     shares = {name: net.outside(points).mean() for (name, net), points in pairs}
     return [
-        f"{share:.0%} of the model's starts lie where the logs have not shown '{name}', so no "
+        f"{max(share, 0.01):.0%} of the model's starts lie where the logs have not shown '{name}', so no "
         "controller can be trusted there. Log those states too, or narrow the starts."
         for name, share in shares.items()
         if share

@@ -7,17 +7,17 @@ import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.identify import likelihood
 from vglgen.identify.decay import Decay
 from vglgen.identify.descent import Objective
 from vglgen.identify.plant import Plant, Scaling
+from vglgen.identify.scores import outliers
 from vglgen.identify.search import Solution, ladder
 from vglgen.identify.simulator import Simulator
 from vglgen.model.network import NORM, Network
 
 _MOST_HIDDEN = 16
-_STRONGER = (30.0, 1e3, 3e4)  # decays to try: MacKay's rule takes the residuals for independent
-_WORTH = 0.02  # the gain in log-likelihood per held-out sample for which a network is kept
+_STRONGER, _DECAYS = 5.0, 7  # steps up from MacKay's rule, which takes residuals for independent
+_WORTH = 0.1  # the share of the held-out RMS that a less smooth function must save
 _REACH = 1.25  # the region, in multiples of how far the logs went from its middle
 _MOST_POINTS = 2000  # at which a term's standard error is taken
 
@@ -56,18 +56,19 @@ def learn(affine: list[Solution]) -> Solution:
     start = Solution(start.objective, start.at[:1])
     start = start.on(start.windows.record.windows(start.windows.steps)).descended(10, 1.0)
     *_, best = ladder(_with_hidden_units(start), searching=False, iterations=40)
-    trial = best = best.polished(40)
-    decay = best.objective.decay
-    for factor in _STRONGER:
-        trial = Solution(replace(best.objective, decay=decay.fixed(factor)), trial.at).polished(25)
-        if _held_out_misfit(trial) >= _held_out_misfit(best):
+    path = [best.polished(40).refined(20)]
+    for _ in range(_DECAYS):
+        objective, at = path[-1]
+        stronger = replace(objective, decay=objective.decay.fixed(_STRONGER))
+        path.append(Solution(stronger, at).descended(20, 0.1))
+        misfits = _held_out_misfits(path)
+        if misfits[-1] > misfits.min() + 5 * _WORTH:
             break
-        best = trial
-    plain = affine[-1].on(best.windows).polished()
-    if _held_out_misfit(plain) < _held_out_misfit(best) + _WORTH:
-        best = affine[-1]
+    # Of those that do about equally well, the smoothest. The affine one comes last.
+    misfits = _held_out_misfits([*path, affine[-1].on(path[0].windows).polished()])
+    best = [*path, affine[-1]][np.flatnonzero(misfits <= misfits.min() + _WORTH)[-1]]
     settled = replace(best.objective, decay=best.objective.decay.fixed(1), holding_out=False)
-    return Solution(settled, best.at).polished(40).refined(40)
+    return Solution(settled, best.at).polished(20).refined(20)
 
 
 def networks(solution: Solution, covariance: np.ndarray) -> dict[str, Network]:
@@ -129,8 +130,11 @@ def _with_hidden_units(solution: Solution) -> Solution:
     return Solution(objective, replace(solution.at, point=start[None]))
 
 
-def _held_out_misfit(solution: Solution) -> float:
-    windows, found = solution.windows, solution.objective.residuals(solution.at)
-    held = windows.observed & windows.held_out
-    scale = likelihood.scales(found, held, windows.record.spreads, likelihood.ROBUST)
-    return float(likelihood.misfit(found, held, scale, likelihood.ROBUST)[0] / max(held.sum(), 1))
+def _held_out_misfits(solutions: list[Solution]) -> np.ndarray:
+    """The logarithm of each one's RMS error, as a mean over the outputs."""
+    windows = solutions[0].windows
+    found = np.array([objective.residuals(at)[0] for objective, at in solutions])
+    far = np.all([outliers(each, windows) for each in found], axis=0)
+    held = windows.observed & windows.held_out & ~far
+    squares = (found**2 * held).sum(axis=(1, 2)) / np.maximum(held.sum(axis=(0, 1)), 1)
+    return np.log(np.maximum(squares, (1e-6 * windows.record.spreads) ** 2)).mean(axis=1) / 2

@@ -118,8 +118,8 @@ class Windows:
 
     @cached_property
     def held_out(self) -> np.ndarray:
-        """A fifth of each window, in four blocks: neighbours would share their errors."""
-        return (20 * np.arange(self.steps) // self.lengths[:, None] % 5 == 2)[..., None]
+        """A fifth of each window, in two blocks: neighbours would share their errors."""
+        return (10 * np.arange(self.steps) // self.lengths[:, None] % 5 == 3)[..., None]
 
     def cut(self, length: int) -> "Windows":
         return Windows(self.record, self.starts, np.minimum(self.lengths, length))

@@ -14,15 +14,19 @@ mass = model.unknown("mass", (10, 300), unit="kg")
 viscous = model.unknown("viscous", (0, 500), unit="N s/m")
 coulomb = model.unknown("coulomb", (0, 100), unit="N")
 offset = model.unknown("offset", (-20, 20), unit="N")
-skew = model.unknown("skew", (-200, 200), unit="N s/m")  # of the viscous friction, by direction
-load = model.unknown("load", (0, 0.5))  # dry friction grows with the force on the screw
-wear = model.unknown("wear", (-50, 50), unit="N/m")  # and varies along it
-cold = model.unknown("cold", (-5, 5), unit="N")  # friction fades as the drive warms up
-thick = model.unknown("thick", (-100, 100), unit="N s/m")
-warming = model.unknown("warming", (2, 200), unit="s")
+sign = ca.tanh(speed / 1e-3)
+friction = viscous * speed + coulomb * sign + offset
 
-dry = coulomb + load * ca.fabs(force) + wear * position
-friction = viscous * speed + skew * ca.fabs(speed) + dry * ca.tanh(speed / 1e-3) + offset
+# It differs with the direction,
+friction += model.unknown("skew", (-200, 200), unit="N s/m") * ca.fabs(speed)
+
+# grows with the load, varies along the screw,
+load, wear = model.unknown("load", (0, 0.5)), model.unknown("wear", (-50, 50), unit="N/m")
+friction += (load * ca.fabs(force) + wear * position) * sign
+
+# and fades as the drive warms up.
+cold, thick = model.unknown("cold", (-5, 5), unit="N"), model.unknown("thick", (-100, 100))
+warming = model.unknown("warming", (2, 200), unit="s")
 friction += (cold + thick * speed) * ca.exp(-model.clock() * model.dt / warming)
 
 model.derivative(position, speed)

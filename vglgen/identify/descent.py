@@ -17,7 +17,8 @@ from vglgen.identify.record import Windows
 from vglgen.identify.simulator import Simulator
 from vglgen.problem import middles, ranges
 
-_RETRIES = 4  # with more damping, before the next linearisation
+_RETRIES = 3  # with more damping, before the next linearisation
+_GRACE, _PATIENCE = 4, 10  # iterations
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class Objective:
 def descend(
     objective: Objective, at: Candidates, iterations: int, tolerance: float, moving: bool = True
 ) -> Candidates:
-    """Until no candidate gains `tolerance`, in log-likelihood. They come back best first.
+    """Until no candidate gains `tolerance`, in log-likelihood per sample. The best comes first.
 
     Unless the constants are `moving`, only the first states do.
     """
@@ -167,7 +168,9 @@ def descend(
     found = objective.residuals(at)
     scale, damping = objective.scales(found), np.full(len(found), 1e-3)
     sizes, going = objective.state_sizes(at), np.arange(len(found))
-    for _ in range(iterations):
+    tolerance *= objective.used.sum()
+    idle = np.zeros(len(found), int)
+    for iteration in range(iterations):
         now = at[going]
         scale[going] = objective.scales(found[going], scale[going])
         normal = objective.normal(now, found[going], objective.factors(found[going], scale[going]))
@@ -186,13 +189,15 @@ def descend(
             taken = rows[better]
             at.point[taken], at.first[taken] = trial.point[better], trial.first[better]
             found[taken] = tried[better]
-            damping[rows] *= np.where(better, 0.1, 10)
+            damping[rows] *= np.where(better, 0.1, 30)
             if not len(waiting := waiting[~better]):
                 break
-        # A small gain under heavy damping shows only that the step was short.
-        short = (damping[going] > 1e-5) & (gains > 0.01 * tolerance)
-        failed = ~(gains > 0) & (damping[going] < 1e2) & ~(gains > -0.01 * tolerance)
-        if not len(going := going[(gains > tolerance) | short | failed]):
+        at.cost[going] = before - np.maximum(gains, 0)
+        # One small gain under heavy damping may show only that the step was short.
+        idle[going] = np.where(gains > tolerance, 0, idle[going] + 1 + (damping[going] < 1e-5))
+        # A candidate is dropped once it could not catch up with the best at its present pace.
+        hopeless = at.cost[going] - at.cost.min() > _PATIENCE * np.maximum(gains, 0)
+        if not len(going := going[(idle[going] < 2) & ~(hopeless & (iteration >= _GRACE))]):
             break
     at = replace(at, cost=objective.cost(at, found, objective.scales(found, scale)))
     return at[np.argsort(at.cost, kind="stable")]

@@ -54,13 +54,13 @@ def learn(affine: list[Solution]) -> Solution:
         -1
     ]
     start = Solution(start.objective, start.at[:1])
-    start = start.on(start.windows.record.windows(start.windows.steps)).descended(10, 1.0)
+    start = start.on(start.windows.record.windows(start.windows.steps)).descended(10, 1e-3)
     *_, best = ladder(_with_hidden_units(start), searching=False, iterations=40)
     path = [best.polished(40).refined(20)]
     for _ in range(_DECAYS):
         objective, at = path[-1]
         stronger = replace(objective, decay=objective.decay.fixed(_STRONGER))
-        path.append(Solution(stronger, at).descended(20, 0.1))
+        path.append(Solution(stronger, at).descended(20, 1e-3))
         misfits = _held_out_misfits(path)
         if misfits[-1] > misfits.min() + 5 * _WORTH:
             break

@@ -50,5 +50,6 @@ def scales(
 
 def misfit(found: np.ndarray, used: np.ndarray, scale: np.ndarray, nu: float) -> np.ndarray:
     """Each candidate's negative log-likelihood."""
-    tails = np.log1p((found * used / scale) ** 2 / nu).reshape(len(found), -1).sum(axis=1)
-    return (nu + 1) / 2 * tails + np.log(scale[:, 0, 0]) @ np.einsum("wsk->k", used.astype(float))
+    tails = np.log(1 + (found * (1 / (np.sqrt(nu) * scale))) ** 2).reshape(len(found), -1)
+    counts = np.einsum("wsk->k", used, dtype=float)
+    return (nu + 1) / 2 * tails @ used.ravel() + np.log(scale[:, 0, 0]) @ counts

@@ -19,7 +19,7 @@ MOST_GROWTH = 300.0  # of an error in the first state, over one window
 _MOST_STEPS = 2**16  # in one window; longer ones would leave lanes idle
 _MOST_SENSITIVITIES = 2**26  # held at once
 _SAMPLED = 48  # windows, at least, in place of all the short ones
-_SEARCH_STEPS = 2**16  # over all candidates; on longer logs fewer are tried
+_SEARCH_STEPS = 2**15  # over all candidates; on longer logs fewer are tried
 _DRIFT = 0.2  # the unexplained share from which a plant that never forgets is restarted
 
 
@@ -52,13 +52,13 @@ class Solution(NamedTuple):
         best = Solution(self.objective, self.at[:1])
         windows = self.windows.record.windows(self.windows.steps)
         best = best if len(windows) == len(self.windows) else best.on(windows)
-        return best.descended(iterations, 1e-2)
+        return best.descended(iterations, 1e-3)
 
     def refined(self, iterations: int = 100) -> "Solution":
         """Without the outliers, and heeding all the rest: where the model errs is no outlier."""
         found = outliers(self.objective.residuals(self.at)[0], self.windows, gross=True)
         return Solution(replace(self.objective, outliers=found), self.at).descended(
-            iterations, 1e-3
+            iterations, 1e-5
         )
 
 
@@ -78,7 +78,7 @@ def ladder(start: Solution, searching: bool, iterations: int) -> Iterator[Soluti
     rng, last = np.random.default_rng(0), None
     while True:
         start = _with_guesses(start, rng) if searching else start
-        now = start.descended(iterations, 1e-3 * start.objective.used.sum())
+        now = start.descended(iterations, 1e-2)
         if last and _drifts(last, now):
             return
         yield now
@@ -117,7 +117,7 @@ def _next_length(solution: Solution) -> int | None:
         return None
     most = most_steps(simulator, record)
     growth = max(solution.objective.growth(solution.at), 1.0)
-    for factor in (4, 2):
+    for factor in (6 if 6 * windows.steps >= record.longest else 4, 2):
         length = min(factor * windows.steps, record.longest)
         if length <= most and np.log(growth) * length / windows.steps <= np.log(MOST_GROWTH):
             return length

@@ -24,7 +24,7 @@ def validated(fitted: Solution, record: Record) -> Validation:
     found = [first_guess(objective, fitted.at.point[0])]
     while len(found) == 1 or length < 4 * windows.steps:
         part = Solution(replace(objective, windows=windows.cut(length)), found[-1].at)
-        found.append(Solution(objective, part.descended(30, 1e-2, moving=False).at))
+        found.append(Solution(objective, part.descended(30, 1e-5, moving=False).at))
         length *= 4
     restarts = len(windows) > len(record.pieces)
     return Validation(found[-1 if restarts else 1], found[-1])

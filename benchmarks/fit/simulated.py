@@ -70,12 +70,7 @@ def coverage(folder: Path, count: int = 100) -> None:
             errors = standard_errors(solution, uncertainty(solution))
             scores.append((values - [*TRUTH.values()]) / errors)
         held = (np.abs(scores) < 1.96).sum(axis=0)
-        print(
-            f"| {title} | {' | '.join(map(str, held))} |",
-            np.mean(scores, 0).round(2),
-            np.std(scores, 0).round(2),
-            flush=True,
-        )
+        print(f"| {title} | {' | '.join(map(str, held))} |", flush=True)
 
 
 def million(folder: Path, rows: int = 1_000_000) -> None:

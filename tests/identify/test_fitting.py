@@ -89,6 +89,7 @@ def test_a_lightly_damped_mode_is_found_in_a_wide_range():
     current = rng.uniform(-2, 2, 300).repeat(7)
     angle = lfilter(above[0], below, current)[100:] + rng.normal(0, 0.01, 2000)
     text = JOINT.read_text().replace("ca.sin", "").replace("(1, 100)", "(0.1, 10000)")
+    text += "model.substeps = 4"
     found = fit(text, {"time": 0.01 * np.arange(2000), "current": current[100:], "angle": angle})
     assert_true(found, {"gain": 24, "weight": 400, "damping": 0.05}, 0.05)
 
@@ -177,6 +178,27 @@ def test_a_model_that_cannot_explain_its_log_exits_1_and_leaves_the_old_fit():
         result = as_json("fit", "plant.py", *logs, status=1)
         assert result["file"] is None and "variation of 'x'" in result["failures"][0]
     assert Path("plant.fit.json").read_bytes() == before
+
+
+def test_noise_alone_and_a_simulation_that_diverges_are_no_fit():
+    noise = lag() | {"x": np.random.default_rng(0).normal(size=400)}
+    assert "all noise" in fit(LAG + "model.derivative(x, b * u - a * x)", noise).failures[0]
+    assert "diverges" in fit(LAG + "model.derivative(x, b * u + ca.sqrt(-a))", lag()).failures[0]
+
+
+def test_a_mass_that_unlogged_forces_push_about_is_restarted():
+    rng, x, v, rows = np.random.default_rng(0), 0.0, 0.0, []
+    for goal in rng.uniform(-1, 1, 50).repeat(30):
+        u = np.clip(goal - x - 0.8 * v, -1, 1)
+        rows.append((u, x + rng.normal(0, 0.003)))
+        push = 3 * u + rng.normal(0, 0.03)
+        x, v = x + 0.1 * v + 0.005 * push, v + 0.1 * push
+    text = LAG.replace('a, b = model.unknown("a", (0.1, 10)),', "b =")
+    text += "v = model.state('v', start=0)\nmodel.derivative([x, v], [v, b * u])"
+    u, x = np.transpose(rows)
+    found = fit(text, {"time": 0.1 * np.arange(len(u)), "u": u, "x": x})
+    assert_true(found, {"b": 3}, 0.02)
+    assert found.restart < 100
 
 
 def test_short_windows_do_not_excuse_a_wrong_unstable_model():

@@ -69,6 +69,12 @@ def test_a_gap_splits_a_log_but_a_change_of_rate_does_not(read):
     assert [(p.time[0], p.time[-1]) for p in pieces] == [(0, 0.39), (1, 4.9)]
 
 
+def test_an_input_that_drops_out_is_a_gap(read):
+    rows = (f"{k / 100},{'' if 40 <= k < 50 else 1},2\n" for k in range(100))
+    pieces = read("time,current,angle,speed_ref\n" + "".join(rows))
+    assert [(p.time[0], p.time[-1]) for p in pieces] == [(0, 0.39), (0.5, 0.99)]
+
+
 def test_too_few_samples_and_a_repeated_log_are_refused(tmp_path):
     (path := tmp_path / "log.csv").write_text(SAME["clean"])
     with pytest.raises(InputError, match="Log for longer"):

@@ -97,7 +97,7 @@ def fit(
         learned={term.name: shape.hidden for term, shape in zip(box.terms, shapes, strict=True)},
         rms=_rms(solution),
         validation_rms=_rms(shown["validation"]) if unseen else {},
-        restart=float(steps * record.h.mean()) if steps < record.longest else None,
+        restart=float(steps * np.median(record.h)) if steps < record.longest else None,
         undetermined=[[names[i] for i in group] for group in known.groups],
         failures=failures,
         warnings=warnings,

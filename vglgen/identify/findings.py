@@ -14,6 +14,7 @@ from vglgen.model.network import Network
 from vglgen.problem import middles
 
 _MOST_RELIEF = 0.5  # of the squared error, that wider ranges may promise to remove
+_DIVERGED, _ALL_NOISE = 1e3, 0.95  # spreads
 _NOTABLE = 0.1  # unexplained
 
 
@@ -25,13 +26,26 @@ class Findings(NamedTuple):
 def judged(solution: Solution, logs: str) -> Findings:
     """Failures and warnings, on how well the simulation follows the logs."""
     score, failures, warnings = solution.score(), [], []
-    for k, output in enumerate(solution.windows.record.plant.outputs):
+    record = solution.windows.record
+    if (score.rms > _DIVERGED * record.spreads).any() and score.unexplained.max() > 1:
+        text = (
+            f"The simulation of {logs} diverges, or is not a number. Check the ranges and the signs, "
+            "guard roots and divisions, or give the model more substeps."
+        )
+        return Findings([text], [])
+    driven = np.ptp(record.inputs[:, :-1], axis=0).any()
+    if driven and (score.noisy > _ALL_NOISE).all() and score.unexplained.max() <= MOST_UNEXPLAINED:
+        failures.append(
+            f"The inputs move in {logs}, but what was measured is all noise to the model. Check "
+            "the sensors and the columns, or drive the plant harder."
+        )
+    for k, output in enumerate(record.plant.outputs):
         share = f"{score.unexplained[k]:.0%}" if score.unexplained[k] < 1 else "all"
         text = f"The model leaves {share} of the variation of '{output.name}' in {logs} unexplained"
         if not score.unexplained[k] <= MOST_UNEXPLAINED:
             failures.append(
                 f"{text}, and may leave {MOST_UNEXPLAINED:.0%}. Look in the plot for missing "
-                "physics or a delay, and check the signs, the units and the ranges."
+                "physics or a delay. Check the signs, the ranges and the units, that of time too."
             )
         elif score.unexplained[k] > _NOTABLE:
             warnings.append(f"{text}. The errors hold only as far as its equations do.")

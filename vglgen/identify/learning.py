@@ -17,7 +17,8 @@ from vglgen.model.network import NORM, Network
 
 _MOST_HIDDEN = 16
 _STRONGER, _DECAYS = 5.0, 7  # steps up from MacKay's rule, which takes residuals for independent
-_WORTH = 0.1  # the share of the held-out RMS that a less smooth function must save
+_WORTH = 0.03  # the share of the held-out RMS that a less smooth function must save
+_FAR = 0.5  # above the best, from which stronger decay is not tried
 _REACH = 1.25  # the region, in multiples of how far the logs went from its middle
 _MOST_POINTS = 2000  # at which a term's standard error is taken
 
@@ -62,7 +63,7 @@ def learn(affine: list[Solution]) -> Solution:
         stronger = replace(objective, decay=objective.decay.fixed(_STRONGER))
         path.append(Solution(stronger, at).descended(20, 1e-3))
         misfits = _held_out_misfits(path)
-        if misfits[-1] > misfits.min() + 5 * _WORTH:
+        if misfits[-1] > misfits.min() + _FAR:
             break
     # Of those that do about equally well, the smoothest. The affine one comes last.
     misfits = _held_out_misfits([*path, affine[-1].on(path[0].windows).polished()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import binary_opening, median_filter
 
 from vglgen.errors import InputError
 from vglgen.io.spreadsheet import SECONDS, Columns, Sheet, open_sheet
@@ -45,10 +45,14 @@ def read_log(path: Path, box: GreyBox, outputs: Sequence[Signal]) -> list[Piece]
                 raise InputError(f"The column '{signal.name}' is empty. The plant needs it.")
         # Until every input has been logged, the plant cannot be simulated.
         first = max((int(np.isfinite(columns[s.name]).argmax()) for s in needed), default=0)
+        known = np.arange(len(time)) >= first
+        for signal in needed:
+            known &= ~_dropouts(columns[signal.name])
+        usable = np.flatnonzero(known)
         held = {s.name: _held(columns[s.name]) for s in needed}
         pieces = [
             _piece(path, box, time, rows, held, {name: columns[name] for name in measured})
-            for rows in np.split(np.arange(first, len(time)), _gaps(time[first:]))
+            for rows in np.split(usable, _gaps(time[usable]))
             if len(rows) > 1 and time[rows[-1]] > time[rows[0]]
         ]
         if not pieces:
@@ -104,6 +108,12 @@ def _time_factor(given: str, interval: float, problem: Problem) -> float:
 
 def _held(values: np.ndarray) -> np.ndarray:
     return values[np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))]
+
+
+def _dropouts(values: np.ndarray) -> np.ndarray:
+    """An input that most rows have is unknown where several lack it. Any other is held."""
+    empty = np.isnan(values)
+    return binary_opening(empty, np.ones(3, bool)) & (empty.mean() < 0.3)
 
 
 def _gaps(time: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ class Score:
     rms: np.ndarray
     outliers: np.ndarray  # how many
     unexplained: np.ndarray  # without outliers and white noise
+    noisy: np.ndarray  # the share of the variation that is left, white noise included
     within: np.ndarray  # the share of the variation that lies within the windows
 
 
@@ -46,7 +47,7 @@ def _score(residuals: np.ndarray, far: np.ndarray, windows: Windows, k: int) -> 
     rms = np.sqrt(np.mean(residuals[observed] ** 2)) if observed.any() else np.nan
     kept, logged = residuals[observed & ~far], windows.samples[..., k][observed & ~far]
     if len(kept) < 3:
-        return rms, 0, 0, 1
+        return rms, 0, 0, 1, 1
     # Each window has a free first state, so only what happens inside it is the model's doing.
     smooth = windows.record.smooth[windows.rows, k]
     means = (smooth * observed).sum(axis=1) / np.maximum(observed.sum(axis=1), 1)
@@ -55,4 +56,5 @@ def _score(residuals: np.ndarray, far: np.ndarray, windows: Windows, k: int) -> 
     noise = min(np.mean(np.diff(kept, 2) ** 2), np.mean(np.diff(logged, 2) ** 2)) / 6
     left = np.mean(kept**2) - noise * (1 + 6 / np.sqrt(len(kept)))
     unexplained = np.sqrt(max(left, 0) / max(variation, (1e-3 * spread) ** 2))
-    return rms, far.sum(), unexplained, np.sqrt(variation) / spread
+    noisy = np.sqrt(np.mean(kept**2)) / max(np.std(logged), 1e-3 * spread)
+    return rms, far.sum(), unexplained, noisy, np.sqrt(variation) / spread

@@ -57,9 +57,8 @@ class Solution(NamedTuple):
     def refined(self, iterations: int = 100) -> "Solution":
         """Without the outliers, and heeding all the rest: where the model errs is no outlier."""
         found = outliers(self.objective.residuals(self.at)[0], self.windows, gross=True)
-        return Solution(replace(self.objective, outliers=found), self.at).descended(
-            iterations, 1e-5
-        )
+        objective = replace(self.objective, outliers=found)
+        return Solution(objective, self.at).descended(iterations, 1e-5)
 
 
 def first_guess(objective: Objective, point: np.ndarray) -> Solution:

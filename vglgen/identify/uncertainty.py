@@ -68,8 +68,11 @@ def uncertainty(solution: Solution) -> Uncertainty:
     )
     unseen = bread @ (np.diag(prior(objective)) + pulled.T @ pulled) @ bread
 
+    shrinking = objective.decay.precision * (at.point[0] - objective.decay.centre)
+    covariance += np.outer(bread @ shrinking, bread @ shrinking)  # the bias that decay brings
+
     pressed = objective.coordinates.pressed(at.point[0], gradient)
-    pull = gradient + objective.decay.precision * (at.point[0] - objective.decay.centre)
+    pull = gradient + shrinking
     relief = pull @ bread @ pull / max(np.sum(influence**2), 1.0) if pressed.any() else 0.0
     groups = _open_groups(solution, covariance + unseen, unseen)
     return Uncertainty(

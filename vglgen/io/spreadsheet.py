@@ -34,8 +34,9 @@ _MOST_TITLE_ROWS, _MOST_TITLE_CHARACTERS = 100, 2**20
 # These search a whole column at once, with one cell on each line.
 _NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?"
-_NO_NUMBER = re.compile(rf"^(?!(?:{_NUMBER})?$).+", re.MULTILINE)
+_NO_NUMBER = re.compile(rf"^(?!(?:{_NUMBER})?$).+", re.MULTILINE | re.ASCII)
 _SURE_MARK = re.compile(rf"^(?!{_GROUPED}$).*[.,]", re.MULTILINE)
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # from full-width characters
 _NO_SAMPLE = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[([^\[\]]*)\])")
 _USUAL_MARKS = {",": ".", ";": ","}  # the decimal mark that goes with a delimiter
@@ -106,7 +107,7 @@ def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], 
     delimiter, start = _find_header(text[:_MOST_TITLE_CHARACTERS], [*required, *optional])
     rows = islice(_rows(text, delimiter), start, None)
     _, header = next(rows)
-    places, units = _match(header, required, optional)
+    places, units = _match(header, required, optional, log)
     lines: list[int] = []
     cells, unit_row = [], None
     given: dict[str, str] = {}
@@ -121,7 +122,7 @@ def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], 
         row += [""] * (len(header) - len(row))
         chosen = [row[i] for i in places.values()]
         # A row of units follows the header, and may follow it again where files were joined.
-        if row == unit_row or (not lines and (given := _row_of_units(chosen, places))):
+        if row == unit_row or (not lines and (given := _row_of_units(chosen, places, units))):
             units, unit_row = units | given, row
         else:
             lines.append(line)
@@ -132,12 +133,15 @@ def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], 
     return Sheet(_numbers(columns, lines, _USUAL_MARKS.get(delimiter), log), units, np.array(lines))
 
 
-def _row_of_units(cells: list[str], signals: Iterable[Heading]) -> dict[str, str]:
-    """The units by name, if the row gives the model's own. A signal with none may have any."""
-    units = dict(zip(signals, (cell.strip("()[]-") for cell in cells), strict=True))
-    agree = all(u == s.unit if s.unit else not u or u.isalpha() for s, u in units.items())
-    known = any(s.unit or u in SECONDS for s, u in units.items())
-    return {s.name: u for s, u in units.items() if u} if agree and known else {}
+def _row_of_units(
+    cells: list[str], signals: Iterable[Heading], headed: dict[str, str]
+) -> dict[str, str]:
+    """The units by name, if the row gives some and contradicts neither model nor headings."""
+    units = {s: u for s, cell in zip(signals, cells, strict=True) if (u := cell.strip("()[]-"))}
+    expected = {s: s.unit or headed[s.name] for s in units}
+    agree = all(u == expected[s] if expected[s] else u.isalpha() for s, u in units.items())
+    known = any(expected[s] or u in SECONDS for s, u in units.items())
+    return {s.name: u for s, u in units.items()} if agree and known else {}
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -176,7 +180,7 @@ def _named(cell: str, signals: list[Heading]) -> list[tuple[Heading, str]]:
     """The signals that a heading may mean, each with the unit that the heading gives it."""
     readings = [(cell, "")]
     readings += [(s.name, s.unit) for s in signals if s.unit and _key(cell) == _key(heading(s))]
-    if match := _WITH_UNIT.fullmatch(cell):
+    if match := _WITH_UNIT.fullmatch(cell.translate(_NARROW)):
         readings.insert(1, (match[1], match[2] or match[3] or ""))
     elif (match := re.fullmatch(r"(.+?)[ _/]+(\w+)", cell)) and _key(match[2]) in SECONDS:
         readings += [(match[1], match[2])] * (_key(match[1]) == "time")  # as in time_ms
@@ -188,7 +192,7 @@ def _named(cell: str, signals: list[Heading]) -> list[tuple[Heading, str]]:
 
 
 def _match(
-    header: list[str], required: Sequence[Heading], optional: Sequence[Heading]
+    header: list[str], required: Sequence[Heading], optional: Sequence[Heading], log: bool
 ) -> tuple[dict[Heading, int], dict[str, str]]:
     """Each signal's column, and the unit in its heading."""
     places: dict[Heading, int] = {}
@@ -214,7 +218,7 @@ def _match(
         raise InputError(
             f"It has no column for {', '.join(missing)}. Its header reads: {', '.join(header)}."
         )
-    for signal in optional:
+    for signal in () if log else optional:  # a logger saves many columns of like names
         close = [c for c in others if difflib.get_close_matches(_key(c), [_key(signal.name)])]
         if close and signal not in places:
             raise InputError(
@@ -265,9 +269,9 @@ def _numbers(
 
 def _ungrouped(cell: re.Match[str]) -> str:
     """A cell that is no plain number as one: empty for no sample, and infinite for any text."""
-    text = re.sub(r"\s", " ", cell[0]).replace("−", "-")
-    if re.fullmatch(_NUMBER, text):
+    text = re.sub(r"\s", " ", cell[0].translate(_NARROW)).replace("−", "-")
+    if re.fullmatch(_NUMBER, text, re.ASCII):
         return text
-    if grouped := re.fullmatch(_GROUPED, text):
+    if grouped := re.fullmatch(_GROUPED, text, re.ASCII):
         return text.replace(grouped[1], "")
     return "" if text.casefold() in _NO_SAMPLE else "inf"

@@ -36,15 +36,15 @@ def structures(name: str) -> dict[str, str]:
     """A plant's model file in several forms, from the plainest to the one that is written."""
     text = (Path(__file__).with_name("plants") / f"{name}.py").read_text()
     if name == "tanks":
-        flow = 'leak, flow = 0, model.learned("flow", [upper, lower])'
-        physics = (
-            'k, leaks = model.unknown("k", (0.005, 0.3), 2), model.unknown("leak", (-0.05, 0.05), 2)\n'
-            "leak, flow = leaks[0] * upper, k[0] * root(upper) - k[1] * root(lower) - leaks[1] * lower"
-        )
+        exact = text[: text.index("# The sensor")].replace('"level"', '"lower"')
+        flow = exact[exact.index("# The lower") : exact.index("# The tanks")]
         return {
-            "Overflow and linear leaks": text.replace(flow, physics),
-            "Flow learned from both levels and the pump": text.replace("lower])", "lower, pump])"),
-            "Flow learned from both levels": text,
+            "Overflow and linear leaks": exact.replace("flow += ", "# "),
+            "With the net flow learned": exact.replace(
+                flow, 'flow = model.learned("flow", [upper, level])\n'
+            ),
+            "With a product of the levels": exact,
+            "And a sensor with play": text,
         }
     end = text[text.index("model.derivative") :]
     return {

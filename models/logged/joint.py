@@ -1,4 +1,4 @@
-"""A motor that lifts an arm against gravity. Its constants are to be fitted to the log beside it."""
+"""A motor that lifts an arm against gravity. Fit its constants to the simulated log beside it."""
 
 import casadi as ca
 

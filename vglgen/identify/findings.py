@@ -29,8 +29,8 @@ def judged(solution: Solution, logs: str) -> Findings:
     record = solution.windows.record
     if (score.rms > _DIVERGED * record.spreads).any() and score.unexplained.max() > 1:
         text = (
-            f"The simulation of {logs} diverges, or is not a number. Check the ranges and the signs, "
-            "guard roots and divisions, or give the model more substeps."
+            f"The simulation of {logs} diverges, or is not a number. Check the ranges and the "
+            "signs, guard roots and divisions, or give the model more substeps."
         )
         return Findings([text], [])
     driven = np.ptp(record.inputs[:, :-1], axis=0).any()
@@ -93,8 +93,8 @@ def uncovered_starts(record: Record, networks: dict[str, Network]) -> list[str]:
     pairs = zip(networks.items(), term_inputs(plant, states, inputs), strict=True)
     shares = {name: net.outside(points).mean() for (name, net), points in pairs}
     return [
-        f"{max(share, 0.01):.0%} of the model's starts lie where the logs have not shown '{name}', so no "
-        "controller can be trusted there. Log those states too, or narrow the starts."
+        f"{max(share, 0.01):.0%} of the model's starts lie beyond the logs of '{name}', "
+        "so no controller can be trusted there. Log those states too, or narrow the starts."
         for name, share in shares.items()
         if share
     ]

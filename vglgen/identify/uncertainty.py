@@ -96,7 +96,7 @@ def _meat(
     slopes, outputs = objective.coordinates.slopes(at.point[0]), range(used.shape[-1])
     filters = [_autoregression(influence[..., k][used[..., k]]) for k in outputs]
     shocks = np.zeros_like(influence)
-    for k in np.flatnonzero(used.any(axis=(0, 1))):
+    for k in np.flatnonzero(used.any(axis=(0, 1))).tolist():
         series = influence[..., k][used[..., k]]
         shocks[..., k][used[..., k]] = np.convolve(series, filters[k])[: len(series)]
     flat, present = shocks.reshape(-1, len(outputs)), used.reshape(-1, len(outputs)).sum(axis=0)

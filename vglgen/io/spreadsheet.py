@@ -251,8 +251,8 @@ def _numbers(
         sure = sure or bool(_SURE_MARK.search(text))
         for mark in ".,":
             if mark in text:
-                row = text.count("\n", 0, text.index(mark))
-                marks.setdefault(mark, f"'{cells[row]}' on line {lines[row]}")
+                first = text.count("\n", 0, text.index(mark))
+                marks.setdefault(mark, f"'{cells[first]}' on line {lines[first]}")
     if len(marks) > 1:
         raise InputError(
             f"The decimal mark is ambiguous: it has {marks['.']} and {marks[',']}. "

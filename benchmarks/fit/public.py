@@ -66,4 +66,4 @@ def table(data: Path, folder: Path) -> None:
             fitted = vglgen.fit(model, estimation, validation, threads=1)
             (rms,), (unseen,) = fitted.rms.values(), fitted.validation_rms.values()
             seconds = cpu_seconds() - began
-            print(f"| {name} | {title} | {rms:.3g} | {unseen:.3g} | {seconds:.1f} |", flush=True)
+            print(f"| {name} | {title} | {rms:.3g} | {unseen:.4g} | {seconds:.1f} |", flush=True)

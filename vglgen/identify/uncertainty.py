@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_toeplitz
 from scipy.linalg.lapack import dtbtrs
 from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri, stdtrit
 
 from vglgen.identify import likelihood
 from vglgen.identify.descent import Objective
@@ -58,7 +59,12 @@ def uncertainty(solution: Solution) -> Uncertainty:
     taken = max(np.sum(bread * meat), np.sum(bread * plain)) + at.first.size
     inflation = used.sum() / max(used.sum() - taken, 0.1 * used.sum())
     variance = np.sum(influence**2) / used.sum()
-    covariance, white = (inflation * bread @ each @ bread for each in (meat, variance * plain))
+    # That shortens their memory by as much as it lowers their variance, so it counts twice.
+    covariance = inflation**2 * bread @ meat @ bread
+    # The memory is itself estimated, from few independent stretches: Student's allowance for that.
+    memory = max(np.sum(bread * meat) / max(np.sum(bread * plain), 1e-100), 1.0)
+    covariance *= (stdtrit(max(used.sum() / (2 * memory), 3), 0.975) / ndtri(0.975)) ** 2
+    white = inflation * variance * bread @ plain @ bread
     raised = np.sqrt(np.maximum(np.diag(white) / np.maximum(np.diag(covariance), 1e-300), 1))
     covariance *= np.outer(raised, raised)
     # The priors, of the constants and of each log's uncertain values, are errors too.

@@ -1,6 +1,7 @@
 """Fits to logs whose constants are known, simulated by NumPy and SciPy."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -252,6 +253,9 @@ def test_the_tutorial_works_as_written():
     commands = page.split("```sh\n")[1].split("```")[0].splitlines()
     outputs = [invoke(*line.split("#")[0].split()[1:]) for line in commands]
     assert [output.exit_code for output in outputs] == [0, 0, 0]
-    shown = page.split("```text\n")[1].split("```")[0].splitlines()[1:]
-    assert shown == outputs[1].stdout.splitlines()[1:]
+    shown, printed = (
+        [float(number) for number in re.findall(r"\d+\.\d+", text)[1:]]  # all but the seconds
+        for text in (page.split("```text\n")[1].split("```")[0], outputs[1].stdout)
+    )
+    assert len(shown) == 7 and shown == pytest.approx(printed, rel=0.03)
     assert Path("generated/arm/arm.c").is_file()

@@ -116,6 +116,7 @@ class Problem:
     time_unit: str = "s"  # only a label
     sensors: tuple[Signal, ...] = ()  # with any, the controller is given these and not the states
     filter: Filter | None = None
+    learned: tuple[str, ...] = ()  # terms whose logged regions are the last constraints
 
     def __call__(self, formula: str, **inputs: ca.SX) -> ca.SX:
         """Apply one of the formulas. Inputs that are left out are zero."""

@@ -67,7 +67,10 @@ def constraint_texts(problem: Problem) -> list[tuple[str, str]]:
         text += f" after {deadline * problem.dt:g} {problem.time_unit}" * bool(deadline)
         plain = ca.n_nodes(value) <= 4 and len(names) == 1
         found.append((text, units.get(names[0], "") if plain else ""))
-    return found
+    logged = [
+        (f"the bounds of the logs that '{name}' was learned from", "") for name in problem.learned
+    ]
+    return found[: len(found) - len(logged)] + logged
 
 
 def reached_at_once(system: System) -> list[int]:

@@ -105,7 +105,9 @@ class Audit:
                 abs(offsets[trials.system.problem.relevant]) < 1
             ).all(axis=0)
         self.failed |= astray
-        blamed = local | missed
+        # Where the logs have not been, the model cannot show that a start is unsavable.
+        unlogged = breaks[len(breaks) - len(trials.system.problem.learned) :].any(axis=0)
+        blamed = local | missed | unlogged
         if not blamed.any() and self.failed.any():
             only_breaks = ~(away | fell | astray)[self.failed]
             blamed[self.failed] = savable(
@@ -138,7 +140,7 @@ class Audit:
             self.failures += (
                 [describe(*example(kind & blamed, kind))] if (kind & blamed).any() else []
             )
-        for row, kind in enumerate(breaks & ~away):
+        for row, kind in enumerate(breaks & (~away | unlogged)):
             if (kind & (shown := blamed | local.any())).any():
                 self.failures.append(
                     words.broken(*example(kind & shown, kind, runs.violations[row]), row)

@@ -62,6 +62,9 @@ class Wording:
             if late
             else _HARDER
         )
+        if row >= len(self.problem.deadlines) - len(self.problem.learned):
+            remedy = "Log the plant there too and fit it again, or narrow the start ranges."
+            return self._failure("breaks a constraint", text, remedy, run, steps)
         return self._failure(
             "breaks a constraint",
             text,

@@ -53,6 +53,7 @@ def restored(problem: Problem) -> Problem:
         and all(p.size(name) == size for name, size in outputs.items()),
         "deadlines": len(p.deadlines) == p.size("constraints")
         and all(0 <= step <= p.clock_limit + 1 and (p.timed or not step) for step in p.deadlines)
+        and len(p.learned) <= len(p.deadlines)
         and p.clock_limit >= 0
         and (p.timed or not p.ends),
         "margins": 0 <= p.margins.phase < 180 and 0 <= p.margins.gain <= 100,

@@ -20,7 +20,7 @@ _POINTS = 16
 _SURE = 1e-4  # of its size: no sensor and no start is taken to be more exact
 _MODEL_ERROR = 3e-3  # of each command's spread, for a model that declares no noise
 _DRIFT = 0.1  # of its range: how far a hidden value may wander over the horizon
-_AS_GOOD = 0.003  # the share of the cost that a constant gain may add
+_AS_GOOD = 0.005  # the share of the cost that a constant gain may add
 _SLOWER = 5  # a constant gain must stay stable with a sensor so many times slower
 
 

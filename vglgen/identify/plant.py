@@ -99,6 +99,14 @@ class Plant:
         values = output_values(problem, signals)
         return column(*(values[loggable(problem).index(output)] for output in self.outputs))
 
+    def state_read(self, output: Signal) -> int | None:
+        """The state that an output is a plain reading of, if any."""
+        problem, formula = self.box.problem, self.box.problem.formulas["measurements"]
+        if output not in problem.sensors:
+            return problem.states.index(output)
+        op, _, data = formula.nodes[formula.outputs[0][1][problem.sensors.index(output)]]
+        return data[1] if op == "input" and data[0] == "x" else None
+
     def step(self, signals: Signals, h: ca.SX, constants: ca.SX, scalings: list[Scaling]) -> ca.SX:
         """The model's own states, a time `h` later."""
         problem, offsets = self.box.problem, self.offsets

@@ -42,8 +42,8 @@ class Record:
         """Of the states: as logged, or else the middle of where they start."""
         guess = np.tile(middles(self.plant.states), (len(self.h), 1))
         for k, output in enumerate(self.plant.outputs):
-            if output in self.plant.states and self.counts[k]:
-                guess[:, self.plant.states.index(output)] = self.smooth[:, k]
+            if (row := self.plant.state_read(output)) is not None and self.counts[k]:
+                guess[:, row] = self.smooth[:, k]
         return guess
 
     @cached_property

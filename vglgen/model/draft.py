@@ -73,8 +73,7 @@ class Draft:
         problem = self.grey_box().fitted(fit)
         with self._blamed():
             check(problem)
-            problem = with_estimator(problem) if problem.sensors else problem
-        return problem
+            return with_estimator(problem) if problem.sensors else problem
 
     def grey_box(self) -> GreyBox:
         """The declaration as `fit` takes it. Checks wait, since they depend on what it finds."""

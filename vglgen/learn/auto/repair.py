@@ -80,12 +80,10 @@ class Repair:
         return passed or min(tried, key=lambda each: each.audit.shortfall)
 
     def _check_stiffness(self, first: Candidate) -> None:
-        system, outcomes = self.session.system, [c.outcome for _, c in self.forms.values()]
+        system = self.session.system
         if first.audit.verdict.passed or first.audit.lost_far or self.session.earlier:
             return
-        low = np.min([np.median(each.low, axis=1) for each in outcomes], axis=0)
-        high = np.max([np.median(each.high, axis=1) for each in outcomes], axis=0)
-        substeps = substeps_needed(system, low, high, self.session.held_out.context)
+        substeps = substeps_needed(system, self.session.scales)
         if system.problem.substeps < substeps <= TUNING.most_refinement * system.problem.substeps:
             raise TooStiff(substeps)
 

@@ -162,7 +162,10 @@ class Trials:
         script = scripts(np.zeros(count), np.full((SEGMENTS, count), steps), pushes, centre, reach)
         pushed = self.simulate(episodes.lasting(steps), self.weights, script)
         least, most = episodes.start.min(axis=1), episodes.start.max(axis=1)
-        moved, jolted = (np.median(out.high - out.low, axis=1) for out in (own, pushed))
+        moved, jolted = (
+            np.median(np.where(np.isfinite(out.costs), out.high - out.low, 0), axis=1)
+            for out in (own, pushed)
+        )
         # A controller that runs away says nothing of a state's size.
         width = np.maximum(most - least, np.minimum(moved, 4 * np.maximum(jolted, most - least)))
         width = np.maximum(width, np.where(most > least, 0, jolted / 10))

@@ -99,7 +99,7 @@ def with_estimator(problem: Problem) -> Problem:
 
 
 def _check_observable(problem: Problem, local: _Local) -> None:
-    """A motion may go unseen if it dies out, if it is known from the start, or if it is harmless."""
+    """A motion may go unseen if it dies out, is known from the start, or is harmless."""
     nx = len(problem.states)
     unseen = min(
         (local.unseen(list(range(nx)), k) for k in range(_POINTS)), key=lambda basis: basis.shape[1]

@@ -7,7 +7,7 @@ _MOST_FACES = 8
 
 
 def separating_faces(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """Rows `a` with `a · (z, 1) < 0` for every column `z` of `inside`, and above for most others."""
+    """Rows `a` with `a · (z, 1) < 0` for each column `z` of `inside`, but not for most others."""
     middle, spread = inside.mean(axis=1), np.ptp(np.c_[inside, outside], axis=1)
     spread = np.where(spread > 0, spread, np.inf)
     inside, outside = ((points.T - middle) / spread for points in (inside, outside))

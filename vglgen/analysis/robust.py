@@ -32,7 +32,7 @@ _BARRIERS = (0.3, 0.03)
 def robust_prior(scales: Scales, prior: Prior) -> Prior:
     """With the gain changed if it has to be, and with the resting points of the uncertain plants.
 
-    Margins say nothing of motions that reach a limit. If those ring for ever, gentler gains are tried.
+    Margins say nothing of motions that reach a limit. If those ring, gentler gains are tried.
     """
     system = prior.system
     if system.problem.ends or not (prior.regulated and prior.attracts):
@@ -150,7 +150,7 @@ class _Barrier:
         self.right = np.linalg.inv(np.linalg.cholesky(covariance + ridge))
 
     def solve(self) -> tuple[np.ndarray, float] | None:
-        """The change, and the ratio of nominal costs. Stability is first asked for within a wider circle."""
+        """The change, and the ratio of nominal costs. Poles start within a wider circle."""
         theta = np.zeros((self.nu, self.reads.shape[1]))
         barriers, stalled, best = list(_BARRIERS), 0, math.inf
         most = max(int(_WORK / len(self.starts) ** 3), 8)
@@ -193,7 +193,7 @@ class _Barrier:
     def _objective(
         self, theta: np.ndarray, watched: np.ndarray, circle: float, weight: float
     ) -> tuple[float, np.ndarray]:
-        """The mean logarithm of the unperturbed loops' costs, plus the barrier; and the gradient."""
+        """The unperturbed loops' mean log cost, plus the barrier; and its gradient."""
         loops, reads = self._loops(theta, watched) / circle, self.reads[watched]
         if abs(np.linalg.eigvals(loops)).max() >= 1:
             return math.inf, theta

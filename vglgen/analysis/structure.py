@@ -127,28 +127,3 @@ def unreached(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         basis = basis[:, sizes > floor]
         reached, fresh = np.c_[reached, basis], a @ basis
     return np.linalg.svd(reached)[0][:, reached.shape[1] :] if reached.size else np.eye(size)
-
-
-def substeps_needed(system: System, scales: Scales) -> int:
-    """For RK4 to be stable where held commands take the plant, within its constraints."""
-    problem, rng = system.problem, np.random.default_rng(0)
-    if problem.integrator != "rk4" or not problem.continuous:
-        return problem.substeps
-    episodes = system.sample(rng, 64).lasting(min(problem.horizon, 300))
-    held = scales.command_middle[:, None] + scales.command_spread[:, None] * rng.uniform(
-        -1, 1, (system.nu, 64)
-    )
-    plant = ReferencePlant(System(problem.refined(4)))
-    states = plant.run(episodes, lambda seen, p: held).states[:: 1 + problem.horizon // 30]
-    points = Episodes(
-        np.hstack(list(states)),
-        np.tile(episodes.context, len(states)),
-        np.zeros((0, 0, 64 * len(states))),
-    )
-    values = plant.step(points.start, scales.command_middle, points.context, np.zeros(system.nw))[3]
-    typical = (abs(points.start - scales.middle[:, None]) < 5 * scales.spread[:, None]).all(axis=0)
-    if not len(points := points[typical & (values <= 0).all(axis=0)]):
-        return problem.substeps
-    modes = continuous_modes(system, points)
-    fastest = np.quantile(abs(modes * (modes.real < 0)).max(axis=1), 0.99) * problem.dt
-    return problem.substeps if fastest < 2.5 * problem.substeps else math.ceil(fastest)

@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vglgen.analysis.constraints import constraint_texts
-from vglgen.analysis.margins import worst_margins
 from vglgen.audit import limits
 from vglgen.audit.optimality import Reference, reference
 from vglgen.audit.planning import replay
@@ -16,7 +14,7 @@ from vglgen.audit.settling import Settling, settling
 from vglgen.audit.stability import Stability, stability
 from vglgen.audit.trials import LongRuns, Trials
 from vglgen.audit.verdict import Failure, Verdict
-from vglgen.audit.wording import Wording, margins_text
+from vglgen.audit.wording import Wording
 from vglgen.audit.worst import worst_draws
 from vglgen.compiler.graph import Formula
 from vglgen.loop.closed import ClosedLoop
@@ -63,7 +61,7 @@ class Audit:
 
     @property
     def lessons(self) -> Episodes:
-        """The episodes that the controller fails, and as many again of those known to be savable."""
+        """The episodes that the controller fails, and as many again that are savable."""
         others = np.flatnonzero(self.failed & ~self.excused)
         return self.runs.episodes[
             np.r_[others, np.resize(np.flatnonzero(self.blamed), len(others))]
@@ -213,34 +211,14 @@ class Audit:
             self.failures += [self.words.coarse(episodes[[k]]) for k in np.flatnonzero(failed)[:1]]
 
     def _tried(self, unsavable: float) -> Iterator[str]:
-        problem, sound = self.trials.system.problem, self.runs[~self.excused]
-        span = "to the end of the task" if problem.ends else f"for {sum(limits.WINDOWS)} horizons"
-        lost = f" No controller can save {unsavable:.1%} of the starts." if unsavable else ""
-        lost = lost or " No controller can save some starts at the very edge." * bool(
-            self.excused.any()
-        )
-        yield f"Ran {len(self.runs)} starts {span}: random ones, corners, and the worst that a search found.{lost}"
-        if problem.deadlines and len(sound):
-            worst = sound.violations.max(axis=1)
-            row = int((worst / self.trials.tolerances).argmax())
-            name, unit = constraint_texts(problem)[row]
-            room = (
-                f"with {-worst[row]:.3g} {unit}".rstrip() + " to spare"
-                if worst[row] <= 0
-                else f"to within {worst[row]:.2g} {unit}".rstrip()
-            )
-            noise = (
-                ""
-                if self.noisy_share is None
-                else f" With noise, {self.noisy_share:.1%} of episodes break one; {limits.NOISY_FAILURES:.0%} may."
-            )
-            yield f"The constraints hold, between samples too; the tightest, {name}, {room}.{noise}"
+        words, sound = self.words, self.runs[~self.excused]
+        yield words.starts_tried(len(self.runs), unsavable, bool(self.excused.any()))
+        if self.trials.system.problem.deadlines and len(sound):
+            yield words.constraints_kept(sound.violations.max(axis=1), self.noisy_share)
         if self.stability and self.stability.weakest:
-            least, count = worst_margins(self.stability.margins), len(self.stability.points)
-            yield f"It settles where the costs are least. At {count} resting point{'s' * (count > 1)} it is stable, with margins of {margins_text(least)} or more."
+            yield words.settled(self.stability)
         if self.reference and len(self.reference.own):
-            hedge = ", which need not hedge" * self.reference.hedged
-            yield f"It costs {self.reference.gap:.1%} more than the best other commands found{hedge}."
+            yield words.compared(self.reference)
 
 
 def mishaps(trials: Trials, runs: LongRuns) -> tuple[np.ndarray, ...]:
@@ -260,7 +238,7 @@ def audit(
     plant: System | None = None,
     simulate: Simulator | None = None,
 ) -> Audit:
-    """Of a policy for `system`, on that or on another `plant`. `simulate` may be compiled already."""
+    """Of a policy for `system`, on that or another `plant`. `simulate` may be compiled already."""
     simulate = simulate or Simulator(system, thaw(policy), plant=plant)
     loop = ClosedLoop(ControlLaw(system, evaluated(policy, weights)), plant)
     with np.errstate(all="ignore"), threadpool_limits(1):

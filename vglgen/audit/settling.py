@@ -85,7 +85,7 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     lasting = (ripple > limits.RIPPLE) & (ripple > limits.DECAY * ripple_before)
     cycling = judged & lasting & (excess > -allowed)
     misplaced = judged & ~cycling & (runs.lost | (excess > allowed))
-    # Those that were not looked at fare no better than the failures, if they do worse than all that pass.
+    # One that was not looked at fails too, if it does worse than all that pass.
     astray, failed = np.zeros(len(going), bool), misplaced | cycling
     if failed.any():
         passed = judged & ~failed

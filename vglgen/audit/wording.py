@@ -1,4 +1,4 @@
-"""The audit's failures in the model's own names and units, each with its remedy."""
+"""What the audit found, in the model's own names and units. Each failure has its remedy."""
 
 import math
 from collections.abc import Sequence
@@ -8,14 +8,15 @@ import numpy as np
 
 from vglgen.analysis.constraints import constraint_texts
 from vglgen.analysis.equilibria import Equilibrium
-from vglgen.analysis.margins import Margins
+from vglgen.analysis.margins import Margins, worst_margins
+from vglgen.audit import limits
 from vglgen.audit.optimality import Reference
-from vglgen.audit.planning import replay
+from vglgen.audit.stability import Stability
+from vglgen.audit.stiffness import substeps_needed
 from vglgen.audit.trials import LongRuns, Trials
 from vglgen.audit.verdict import Failure
 from vglgen.limits import LIMITS
-from vglgen.loop.simulation import ReferencePlant
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import Episodes
 from vglgen.problem import Problem, Signal
 
 _SHOWN = 4  # signals
@@ -30,6 +31,37 @@ class Wording:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.system, self.problem = trials, trials.system, trials.system.problem
         self._hidden = self.problem.parameters + self.problem.uncertain
+
+    def starts_tried(self, count: int, unsavable: float, any_unsavable: bool) -> str:
+        horizons = f"for {sum(limits.WINDOWS)} horizons"
+        span = "to the end of the task" if self.problem.ends else horizons
+        lost = f"{unsavable:.1%} of the starts" if unsavable else "some starts at the very edge"
+        text = (
+            f"Ran {count} starts {span}: random ones, corners, and the worst that a search found."
+        )
+        return text + f" No controller can save {lost}." * any_unsavable
+
+    def constraints_kept(self, worst: np.ndarray, noisy_share: float | None) -> str:
+        row = int((worst / self.trials.tolerances).argmax())
+        name, unit = constraint_texts(self.problem)[row]
+        amount = _amount(abs(worst[row]), unit)
+        room = f"with {amount} to spare" if worst[row] <= 0 else f"to within {amount}"
+        text = f"The constraints hold, between samples too; the tightest, {name}, {room}."
+        if noisy_share is None:
+            return text
+        allowed = f"{limits.NOISY_FAILURES:.0%} may"
+        return f"{text} With noise, {noisy_share:.1%} of episodes break one; {allowed}."
+
+    def settled(self, found: Stability) -> str:
+        count = len(found.points)
+        return (
+            f"It settles where the costs are least. At {count} resting point{'s' * (count > 1)} "
+            f"it is stable, with margins of {margins_text(worst_margins(found.margins))} or more."
+        )
+
+    def compared(self, found: Reference) -> str:
+        hedge = ", which need not hedge" * found.hedged
+        return f"It costs {found.gap:.1%} more than the best other commands found{hedge}."
 
     def runaway(self, run: LongRuns, share: str) -> Failure:
         problem, scales = self.problem, self.trials.scales
@@ -76,7 +108,8 @@ class Wording:
     def cycle(self, run: LongRuns) -> Failure:
         i = int((run.ripples[1, :, 0] / self.trials.scales.command_spread).argmax())
         control = self.problem.controls[i]
-        text = f"It never settles: '{control.name}' keeps swinging by {_amount(run.ripples[1, i, 0], control.unit)}{self._when(run.episodes)}."
+        swing = _amount(run.ripples[1, i, 0], control.unit) + self._when(run.episodes)
+        text = f"It never settles: '{control.name}' keeps swinging by {swing}."
         return self._failure("never settles", text, self._remedy(self._detune()), run)
 
     def misplaced(self, run: LongRuns, best: np.ndarray) -> Failure:
@@ -88,9 +121,10 @@ class Wording:
             if offsets[i] > 0.1 * offsets.max()
         ]
         states = [problem.states[i] for i in rows]
+        best = np.where(abs(best) > 1e-5 * self.trials.scales.spread[: len(best)], best, 0)
         text = (
             f"It ends up at {_values(states, final[rows])}, but the costs are least at "
-            f"{_values(states, np.where(abs(best) > 1e-5 * self.trials.scales.spread[: len(best)], best, 0)[rows])}{self._when(run.episodes)}."
+            f"{_values(states, best[rows])}{self._when(run.episodes)}."
         )
         remedy = "Lengthen the horizon, or give the model ends=True if the task is over by then."
         if problem.uncertain and not problem.integrals:
@@ -102,12 +136,13 @@ class Wording:
     def unstable(self, point: Equilibrium) -> Failure:
         problem, episode = self.problem, self._near(point)
         if point.radius * math.sqrt(problem.discount) < 1:
-            remedy = f"With discount={problem.discount:g}, slow drift costs too little: move it nearer to 1."
+            remedy = f"At discount={problem.discount:g}, drift costs too little: move it towards 1."
         elif point.radius**problem.horizon < 20:
             remedy = "The drift is too slow to cost much within an episode: lengthen the horizon."
         else:
             remedy = f"Check that the controls reach every unstable motion. {self._detune()}"
-        text = f"The loop is unstable at its resting point, with a pole of size {point.radius:.4f}{self._when(episode)}."
+        pole = f"a pole of size {point.radius:.4f}{self._when(episode)}"
+        text = f"The loop is unstable at its resting point, with {pole}."
         return self._described("unstable", text, remedy, episode, 10 * self.trials.window)
 
     def thin_margins(self, point: Equilibrium, found: Margins) -> Failure:
@@ -121,8 +156,14 @@ class Wording:
 
     def costly(self, found: Reference) -> Failure:
         idle = "It does little more than nothing. " * found.idles
-        text = f"{idle}It costs {found.own.mean():.6g}, where other commands cost {found.best.mean():.6g} from the same starts."
-        remedy = "Smooth any steps in the costs or dynamics, narrow the start ranges, or try --hidden 64,64 or --method sac."
+        text = (
+            f"{idle}It costs {found.own.mean():.6g}, where other commands cost "
+            f"{found.best.mean():.6g} from the same starts."
+        )
+        remedy = (
+            "Smooth any steps in the costs or dynamics, narrow the start ranges, "
+            "or try --hidden 64,64 or --method sac."
+        )
         episode = found.episodes[[int((found.own - found.best).argmax())]]
         return self._described(
             "far from optimal", text, self._remedy(remedy), episode, self.problem.horizon
@@ -142,7 +183,8 @@ class Wording:
         )
 
     def coarse(self, episode: Episodes) -> Failure:
-        text = f"With a finer integrator it breaks a constraint or loses the plant{self._when(episode)}."
+        when = self._when(episode)
+        text = f"With a finer integrator it breaks a constraint or loses the plant{when}."
         remedy = (
             f"The model's own step is too coarse: give it substeps={4 * self.problem.substeps}."
         )
@@ -182,26 +224,18 @@ class Wording:
 
     def _detune(self) -> str:
         narrower = ", or narrow the uncertain ranges" * bool(self.problem.uncertain)
-        return f"Put a higher cost on the controls or on their changes, shorten dt or the delay{narrower}."
+        dearer = "Put a higher cost on the controls or on their changes"
+        return f"{dearer}, shorten dt or the delay{narrower}."
 
     def _remedy(self, usual: str) -> str:
         """Unless the cause is a control that acts only through a jump."""
         return THRESHOLD_REMEDY if acts_by_jumps(self.problem) else usual
 
     def _finer(self, run: LongRuns) -> str:
-        """The remedy, if it is only the integrator that blows up."""
-        problem = self.problem
-        for factor in (4, 16, 64) if problem.continuous else ():
-            if factor * problem.operations <= 200_000:
-                plant = ReferencePlant(System(problem.refined(factor)))
-                path = replay(
-                    self.trials,
-                    plant,
-                    run.episodes.lasting(min(int(run.steps[0]) + problem.horizon, 5000)),
-                )
-                if run.lost[0] and self.trials.distances(path.states).max() < 30:
-                    return f"The plant turns too stiff for its step: give the model substeps={factor * problem.substeps}."
-        return ""
+        """The remedy, if it is the integrator that blows up."""
+        substeps = substeps_needed(self.trials, run.episodes)
+        remedy = f"The plant turns too stiff for its step: give the model substeps={substeps}."
+        return remedy * (substeps > self.problem.substeps)
 
 
 def margins_text(found: Margins) -> str:

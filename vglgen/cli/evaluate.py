@@ -65,7 +65,8 @@ def _gap(gap: "Gap | None") -> list[str]:
         return [f"  gap         unknown: IPOPT solved none of {gap.unsolved} starts ({causes})"]
     if gap.broken:
         return [
-            f"  gap         none: it breaks a constraint from {gap.broken} of {gap.starts} starts where IPOPT does not"
+            f"  gap         none: it breaks a constraint from {gap.broken} of {gap.starts} starts "
+            "where IPOPT does not"
         ]
     if gap.optimum == 0 and gap.cost:
         return [f"  gap         undefined: the nominal optimum is 0, and the cost {gap.cost:.3g}"]

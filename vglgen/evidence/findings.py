@@ -42,7 +42,8 @@ def reasons(
 
 def _success(found: Evidence, required: float | None) -> Iterator[Reason]:
     count, successes = len(found.episodes), int(found.own.succeeded.sum())
-    text = f"{successes} of {count} {'sampled' if found.random else 'given'} episodes succeed within the horizon"
+    kind = "sampled" if found.random else "given"
+    text = f"{successes} of {count} {kind} episodes succeed within the horizon"
     if found.random:
         bound = math.floor(1000 * lower_bound(successes, count)) / 1000
         text += f", so the rate is at least {bound:.1%} with {CONFIDENCE:.0%} confidence"
@@ -51,7 +52,8 @@ def _success(found: Evidence, required: float | None) -> Iterator[Reason]:
     elif not found.random and not found.lasts.all():
         yield Reason(
             "fail",
-            f"From {(~found.lasts).sum()} of the {count} given starts the loop fails in the long run.",
+            f"From {(~found.lasts).sum()} of the {count} given starts "
+            "the loop fails in the long run.",
         )
     else:
         yield Reason("pass" if successes >= _USUAL_SUCCESS * count else "caution", f"{text}.")

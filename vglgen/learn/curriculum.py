@@ -19,13 +19,14 @@ class Curriculum:
     continued  states that episodes had reached, so that what follows the horizon is learned too
     steps      of an episode
     foresight  the share of a discount that the gradient sees through
+    strictness multiplies the fine for a broken constraint, when candidates are compared
     strays     tells from their last states which episodes count as lost
     """
 
     def __init__(self, system: System) -> None:
         self.system, self.steps = system, system.problem.horizon
         self.faces = np.zeros((0, system.nx + system.penalty.start + 1))
-        self.foresight = 0.0
+        self.foresight, self.strictness = 0.0, 1.0
         self.strays: Callable[[Episodes, np.ndarray], np.ndarray] | None = None
         self.hard: Episodes | None = None
         self.continued: Episodes | None = None

@@ -162,7 +162,8 @@ class Scorer:
         weights = weights.astype(np.float32).astype(float)
         outcome = self.simulate(session.held_out, weights)
         kept = np.isfinite(outcome.costs)
-        charged = (outcome.costs + session.penalty.fine(outcome.violations))[kept]
+        fines = session.curriculum.strictness * session.penalty.fine(outcome.violations)
+        charged = (outcome.costs + fines)[kept]
         strays = session.curriculum.strays
         lost = ~kept | (
             strays(session.held_out, outcome.final) & ~outcome.stopped if strays else False

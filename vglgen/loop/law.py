@@ -18,7 +18,7 @@ from vglgen.problem import middles
 
 
 class ControlLaw:
-    """From the readings `y`, or else the measured state `x`, and the parameters `p` to the command `u`.
+    """From the readings `y`, or else the state `x`, and the parameters `p` to the command `u`.
 
     With a `dtype`, the limits are drawn in by enough to hold exactly in that precision.
     A `transfer` acts only after a reset to a given command, so only the emitted C has one.

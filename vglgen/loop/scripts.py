@@ -24,6 +24,6 @@ def scripted(script: ca.SX, step: ca.SX, own: ca.SX) -> ca.SX:
 def scripts(
     kept: np.ndarray, ends: np.ndarray, pushes: np.ndarray, middle: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
-    """`pushes` (segments, nu, n) are in spreads, about the middle where the policy is not `kept`."""
+    """`pushes` (segments, nu, n) are in spreads, about the middle unless the policy is `kept`."""
     added = (1 - kept) * middle[:, None] + pushes * spread[:, None]
     return np.vstack([kept, ends, added.reshape(-1, len(kept))])

@@ -379,7 +379,7 @@ class System:
         return own
 
     def start_of(self, draws: np.ndarray, context: np.ndarray) -> np.ndarray:
-        """The start states for draws from the states' ranges. Some are expressions in the others."""
+        """The start states for draws from their ranges. Some are expressions in the others."""
         return self._start(draws, context)[0]
 
     def at_rest(self, x: ca.SX, u: ca.SX) -> ca.SX:

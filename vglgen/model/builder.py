@@ -215,7 +215,7 @@ class Model(Draft):
         unit: str = "",
         period: Any = None,
     ) -> None:
-        """A sensor. Once a model has one, the controller gets only these, and estimates the rest."""
+        """A sensor. With any, the controller gets only these, and estimates the rest."""
         value = self._signals.checked(
             expr, None, f"The measurement '{name}'", ("x", "p", "uncertain", "previous")
         )

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vglgen.analysis.structure import substeps_needed
+from vglgen.audit.audit import Audit
+from vglgen.audit.stiffness import substeps_needed
 from vglgen.learn.auto.forms import distances_from_rest
 from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import Learner
@@ -19,16 +20,8 @@ from vglgen.policy.form import Form
 
 _UNSETTLED = {"never settles", "unstable", "thin margins", "rests in the wrong place"}
 _INCURABLE = {"unsavable"}
-_CONTINUED = (
-    0.05,
-    0.1,
-    0.15,
-    0.2,
-    0.5,
-    1,
-    2,
-    4,
-)  # horizons from one set of continued states to the next
+# Horizons from one set of continued states to the next.
+_CONTINUED = (0.05, 0.1, 0.15, 0.2, 0.5, 1, 2, 4)
 
 
 class Repair:
@@ -42,9 +35,9 @@ class Repair:
 
     def run(self, learner: Learner, first: Candidate) -> Candidate:
         """A candidate that passes, or else the one that came nearest."""
+        self._check_stiffness(first.audit)
         if _kinds(first) & _INCURABLE:
             return first
-        self._check_stiffness(first)
         tried, fallback, idle = [first], None, 0
         for attempt in range(TUNING.repairs):
             failed, kinds = tried[-1], _kinds(tried[-1])
@@ -74,18 +67,19 @@ class Repair:
             tried.append(learner.best)
             if fallback and attempt:
                 break
-        others = (candidate for _, candidate in self.forms.values())
+        tolerances = first.audit.trials.tolerances[:, None]
+        others = (c for _, c in self.forms.values() if (c.outcome.violations <= tolerances).all())
         choices = itertools.chain(tried[::-1], filter(None, [fallback]), others)
         passed = next((each for each in choices if each.audit.verdict.passed), None)
         return passed or min(tried, key=lambda each: each.audit.shortfall)
 
-    def _check_stiffness(self, first: Candidate) -> None:
-        system = self.session.system
-        if first.audit.verdict.passed or first.audit.lost_far or self.session.earlier:
+    def _check_stiffness(self, audit: Audit) -> None:
+        if self.session.earlier or audit.verdict.passed:
             return
-        substeps = substeps_needed(system, self.session.scales)
-        if system.problem.substeps < substeps <= TUNING.most_refinement * system.problem.substeps:
-            raise TooStiff(substeps)
+        given = self.session.system.problem.substeps
+        needed = substeps_needed(audit.trials, audit.runs.episodes[audit.failed][:4])
+        if given < needed <= TUNING.most_refinement * given:
+            raise TooStiff(needed)
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)
@@ -130,6 +124,8 @@ class Repair:
                 *filter(None, [curriculum.hard]),
                 lessons[np.unique(np.linspace(0, len(lessons) - 1, 256).astype(int))],
             )
+        if "breaks a constraint" in _kinds(candidate):
+            curriculum.strictness *= TUNING.stricter
         if _kinds(candidate) and not problem.ends and audit.fails_late:
             curriculum.continued = self._continued(candidate)
             curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)

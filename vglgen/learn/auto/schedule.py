@@ -172,7 +172,7 @@ class Schedule:
         session.penalty = learner.penalty
         search, episodes = OpeningSearch(learner), session.planning_sample(TUNING.starts_tried)
         costs = search.tries(episodes, best.weights)[0]
-        # An opening is chosen for the nominal plant, and so is spared what the policy pays to hedge.
+        # An opening is chosen for the nominal plant, so it need not pay to hedge.
         hedging = TUNING.hedging * session.system.hedged
         if regret(costs[0], costs.min(axis=0)) > TUNING.cliff + hedging:
             return True

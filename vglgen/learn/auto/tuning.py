@@ -37,9 +37,7 @@ class Tuning:
     through_estimator: Phase = Phase(800, 0.003)
     repairing: Phase = Phase(1200, 0.003)
     gentler: float = 4.0  # divides the rate of a phase that lost ground
-    phase_work: float = (
-        4e7  # operations of the forward pass in one update, beyond which fewer are made
-    )
+    phase_work: float = 4e7  # operations in an update's forward pass, beyond which fewer are made
     all_work: float = 8e11
 
     # The critic
@@ -53,13 +51,8 @@ class Tuning:
     barrier: int = 150  # operations for a constraint inside the greedy step, at first
     costly_barrier: int = 3000  # and once an audit has found it broken
     catch: float = 0.5  # the level set in which a swing-up is the regulator's alone
-    hand_overs: tuple[float, ...] = (
-        0.5,
-        4.0,
-        30.0,
-        300.0,
-        3000.0,
-    )  # wider ones, for a loop that does not settle
+    # Wider ones, for a loop that does not settle.
+    hand_overs: tuple[float, ...] = (0.5, 4.0, 30.0, 300.0, 3000.0)
 
     # The global stage
     cliff: float = 0.01  # the share of the cost that other openings must save
@@ -77,7 +70,8 @@ class Tuning:
     fitting: Phase = Phase(5000, 0.02)
     visited: float = 0.3  # the share of starts that lie on the policy's own paths
 
-    most_refinement: int = 8  # times the substeps, for a plant that turns out to be stiff
+    most_refinement: int = 32  # times the substeps, for a plant that turns out to be stiff
+    stricter: float = 4.0  # on the fine, each time that an audit finds a constraint broken
     repairs: int = 6  # rounds of audit and training
 
 

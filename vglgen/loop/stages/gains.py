@@ -83,7 +83,7 @@ class FactorisedKalman:
         widening: ca.SX,
         going: ca.SX,
     ) -> tuple[ca.SX, Factors]:
-        """The gain, and the covariance after it. One that is not `used` reads as having no slope."""
+        """The gain, and the covariance after it. One that is not `used` has no slope."""
         u, reach = ca.SX(factors.u), factors.u.T @ (slope * used)
         d = ca.fmin(factors.d * widening, ca.fmax(factors.d, _CEILING * self._squares))
         gain, total = ca.densify(d * reach), ca.SX(self.design.variances[sensor])

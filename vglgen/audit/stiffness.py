@@ -1,0 +1,32 @@
+"""Whether it is the model's integrator that fails, and not the controller."""
+
+import math
+
+import numpy as np
+
+from vglgen.analysis.structure import continuous_modes
+from vglgen.audit.planning import replay
+from vglgen.audit.trials import Trials
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import Episodes, System
+
+_STABLE, _ACCURATE = 2.78, 1.5  # the most that a decay rate times a substep may be, for RK4
+_FINER, _MOST_OPERATIONS = 16, 200_000
+_TYPICAL = 10  # spreads
+
+
+def substeps_needed(trials: Trials, episodes: Episodes) -> int:
+    """For RK4 to be stable where a finer integrator takes these episodes."""
+    system, problem = trials.system, trials.system.problem
+    factor = min(_FINER, _MOST_OPERATIONS // problem.operations)
+    if problem.integrator != "rk4" or not problem.continuous or factor < 2 or not len(episodes):
+        return problem.substeps
+    plant, steps = ReferencePlant(System(problem.refined(factor))), min(problem.horizon, 300)
+    states = np.hstack(list(replay(trials, plant, episodes.lasting(steps)).states))
+    count = states.shape[1]
+    contexts = np.tile(episodes.context, count // len(episodes))
+    points = Episodes(states, contexts, np.zeros((0, 0, count)))
+    modes = continuous_modes(system, points[trials.distances(states) < _TYPICAL])
+    fastest = float(-modes.real.min(initial=0)) * problem.dt
+    stable = fastest < _STABLE * problem.substeps
+    return problem.substeps if stable else math.ceil(fastest / _ACCURATE)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from running import QUICK, TANK, command
+from running import QUICK, TANK, command, python
 
 import vglgen
 
@@ -31,3 +31,28 @@ def test_an_inverse_of_an_mx_matrix_gets_a_remedy_that_works(tmp_path):
         vglgen.check(model)
     model.write_text(TANK + THROUGH_A_FUNCTION.format(kind="SX"))
     assert vglgen.check(model).name == "tank"
+
+
+def test_casadi_is_left_as_it_was_found(tmp_path):
+    (tmp_path / "tank.py").write_text(TANK)
+    (tmp_path / "broken.py").write_text(TANK + "float(x)")
+    code = f"""
+import casadi as ca, contextlib, sys
+before = ca.SX.__float__, ca.GlobalOptions.getNumpyMode()
+{TANK}
+model.freeze()
+import vglgen
+vglgen.check(sys.argv[1])
+with contextlib.suppress(vglgen.InputError):
+    vglgen.check(sys.argv[2])
+print((ca.SX.__float__, ca.GlobalOptions.getNumpyMode()) == before)
+"""
+    out, err = python(code, tmp_path / "tank.py", tmp_path / "broken.py").communicate()
+    assert out == "True\n", err
+
+
+def test_a_star_import_needs_no_gymnasium():
+    code = "import sys; sys.modules['gymnasium'] = None\nfrom vglgen import *\nprint(*dir())"
+    out, err = python(code).communicate()
+    assert {"Model", "train", "Controller"} <= set(out.split()), err
+    assert "ModelEnv" not in out.split() and "ModelEnv" in vglgen.__all__

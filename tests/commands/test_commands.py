@@ -136,3 +136,14 @@ def test_the_reference_names_every_option_and_field(name):
     results = [field.name for field in fields(get_type_hints(function)["return"])]
     wanted = [name, *results, *(option for option in options if option.startswith("--"))]
     assert [word for word in wanted if not re.search(f"`{word}[` ]", page)] == []
+
+
+def test_train_renews_the_c_of_the_last_build_and_says_so():
+    vglgen.build("tank.py", extras="selftest", **QUICK)
+    sources = sorted(Path("generated/tank").glob("*.[ch]"))
+    before = Path("generated/tank/tank.c").read_bytes()
+    summary = invoke("train", "tank.py", *QUICKLY, "--seed", 1).stdout
+    assert len(sources) == 4 and all(f"renewed   {path}" in summary for path in sources)
+    renewed = [path.read_bytes() for path in sources]
+    vglgen.emit_c()
+    assert [path.read_bytes() for path in sources] == renewed and before not in renewed

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 
 import casadi as ca
 import pytest
-from running import QUICK, TANK, as_json, python
+from running import QUICK, TANK, as_json, invoke, python
 
 import vglgen
 from vglgen.interrupts import reliable_ctrl_c
@@ -123,11 +123,13 @@ def test_the_command_answers_a_real_signal():
     assert json.loads(out)["file"] == str(FILE) and vglgen.emit_c().file == FILE
 
 
-@pytest.mark.parametrize("step", ["learn.training._region", "commands.train.checked_sources"])
+@pytest.mark.parametrize(
+    "step", ["learn.training.covered_region", "commands.train.checked_sources"]
+)
 def test_ctrl_c_after_the_last_update_loses_nothing(monkeypatch, step):
     expected = load(vglgen.train("tank.py", "whole", **QUICK).file).weights
 
-    def once(*args):
+    def once(*args, **options):
         monkeypatch.setattr(f"vglgen.{step}", original)
         ctrl_c()
 
@@ -135,3 +137,14 @@ def test_ctrl_c_after_the_last_update_loses_nothing(monkeypatch, step):
     monkeypatch.setattr(f"vglgen.{step}", once)
     file, _ = interrupted(lambda status: False, job=vglgen.build, **QUICK)
     assert load(file).weights.tolist() == expected.tolist()
+
+
+def test_an_interrupted_controller_is_never_passed_off_as_finished():
+    interrupted(halfway, **QUICK)
+    for name in ("emit-c", "verify"):
+        assert as_json(name)["finished"] is False and "UNFINISHED" in invoke(name).stdout
+    assert "UNFINISHED" in FILE.with_suffix(".h").read_text()
+
+    vglgen.train("tank.py", resume=True, threads=1)
+    assert as_json("verify")["finished"] is True and "UNFINISHED" not in invoke("verify").stdout
+    assert "UNFINISHED" not in FILE.with_suffix(".h").read_text()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.stats
+from evidence_support import GAIN, HORIZON, PLANT, Q, R, stick_controller
 from running import as_json, invoke
 
 import vglgen
@@ -112,3 +113,19 @@ def test_a_violation_between_samples_is_seen():
     assert run.states[-1, 0, 0] == pytest.approx(0)
     assert outcomes.violations[0, 0] == pytest.approx(0.15)
     assert not outcomes.succeeded[0]
+
+
+def test_it_runs_the_precision_of_the_c_on_disk(tmp_path):
+    # Off the optimum, where the cost is not flat, rounding shows in it.
+    file, starts = stick_controller(tmp_path, gain=0.8 * GAIN), tmp_path / "starts.csv"
+    starts.write_text("angle,spin,goal\n0.3,-0.7,0\n")
+    x, expected = np.array([0.3, -0.7]), 0.0
+    for _ in range(HORIZON):
+        u = -0.8 * GAIN @ x
+        x, expected = PLANT.A @ x + PLANT.B @ u, expected + x @ Q @ x + R * u @ u
+
+    def error(precision):
+        vglgen.emit_c(file, precision)
+        return abs(vglgen.evaluate(file, starts, optimal=0).cost / expected - 1)
+
+    assert error("double") < 1e-13 and 1e-11 < error("float") < 1e-5

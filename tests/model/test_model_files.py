@@ -2,6 +2,9 @@
 
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from running import TANK, command
@@ -112,3 +115,24 @@ def test_input_past_a_limit_is_refused_within_2_gb(tmp_path, text, option, limit
     cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))"
     status, _, err = command("train", tmp_path / "tank.py", *option.split(), before=cap)
     assert status == 2 and f"{LIMITS[limit]:,}" in err and "Traceback" not in err, err
+
+
+def test_two_threads_that_load_models_leave_the_process_as_it_was(tmp_path, monkeypatch):
+    """The second is let in while the first is running, and would be the last to leave."""
+    monkeypatch.chdir(tmp_path)
+    meeting = SimpleNamespace(begun=threading.Event())
+    monkeypatch.setitem(sys.modules, "meeting", meeting)
+    before = os.getcwd(), sys.stdout, sys.path.copy()
+    for folder, seconds in (("first", 0.2), ("second", 0.4)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "name").write_text(folder)
+        (tmp_path / folder / "tank.py").write_text(
+            f"import meeting, pathlib, time\nmeeting.begun.set()\ntime.sleep({seconds})\n"
+            + TANK.replace('"tank"', "pathlib.Path('name').read_text()")
+        )
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(load_problem, "first/tank.py")
+        assert meeting.begun.wait(60)
+        second = pool.submit(load_problem, "second/tank.py")
+    assert (first.result().name, second.result().name) == ("first", "second")
+    assert (os.getcwd(), sys.stdout, sys.path) == before

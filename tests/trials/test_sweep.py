@@ -12,6 +12,7 @@ from statistics import median
 import optuna
 import psutil
 import pytest
+import running
 from evidence_support import command
 
 import vglgen
@@ -25,7 +26,7 @@ from vglgen.trials.work import Result
 
 MODEL = """
 from vglgen import Model
-model = Model("tiny", dt=0.1, horizon=10)
+model = Model("tiny", dt=0.1, horizon=10, ends=True)
 x, u = model.state("x", (-1, 1)), model.control("u", (-1, 1))
 model.derivative(x, u + x**2 / 4)
 model.cost(x**2 + u**2)
@@ -203,7 +204,7 @@ def test_the_front_holds_only_unbeaten_trials():
 
 def test_a_controller_that_breaks_the_constraints_is_never_kept(tmp_path):
     (tmp_path / "tiny.py").write_text(MODEL + "model.constrain(x <= 0)")
-    with pytest.raises(CheckFailed, match="breaks the soft constraints"):
+    with pytest.raises(CheckFailed, match="Every trial fails its audit.*breaks x <= 0"):
         vglgen.sweep(tmp_path / "tiny.py", 1, vary=VARY, out=tmp_path)
     assert not (tmp_path / "tiny.vgl").exists()
 
@@ -250,3 +251,27 @@ def test_a_damaged_study_is_named(model, tmp_path):
     (tmp_path / "study.db").write_text("not a database" * 100)
     with pytest.raises(InputError, match="study.db is damaged"):
         vglgen.sweep(model, out=tmp_path)
+
+
+def test_a_rejected_trial_is_not_the_controller_trained_last(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CheckFailed, match="No trial fits 1 instructions"):
+        vglgen.sweep(model, 1, budget=1, vary=VARY)
+    assert list(tmp_path.glob("generated/tiny/sweep/trials/*.vgl"))
+    with pytest.raises(InputError, match="There is no controller"):
+        vglgen.emit_c()
+    chosen = vglgen.sweep(model, 1, vary=VARY).file
+    assert vglgen.emit_c().file == chosen
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_full_disk_is_named_and_the_sweep_then_goes_on(local, model, tmp_path, begun):
+    if begun:
+        vglgen.sweep(model, 1, vary=VARY, out=tmp_path)
+    status, _, err = running.command(
+        *("sweep", model, *OPTIONS, "--workers=1", "--out", tmp_path),
+        before="import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))",
+    )
+    assert status == 2 and "space" in err and "Traceback" not in err, err
+    again = vglgen.sweep(model, 1, vary=VARY, out=tmp_path)
+    assert again.resumed == begun and again.trials[0].sha256 == local.trials[0].sha256

@@ -74,7 +74,7 @@ def own_curve(method: str, seed: int) -> Curve:
     with threadpool_limits(1):
         session = Session(System(load_problem(PENDULUM)), Settings(method, seed, threads=1), keep)
         deep.learn(session)
-    simulate = Simulator(session.system, thaw(session.best.policy), 1)
+    simulate = Simulator(session.system, thaw(session.best.scorer.policy), 1)
     episodes = session.system.sample(session.rng, len(PENDULUM_STARTS), PENDULUM_STARTS.T)
     return [(seconds, simulate(episodes, best.weights).cost) for seconds, best in kept]
 

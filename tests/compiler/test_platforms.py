@@ -34,7 +34,7 @@ def libraries():
     """The sources of each kind of library that vglgen loads, by a function that it must export."""
     system, _, policy, *_ = setting("sigmoidal")
     kernel = lower(vgl_omega(system, policy), FORMATS["float"])
-    harness = render("harness.c.j2", name="everything", real="float").encode()
+    harness = render("harness.c.j2", name="everything", real="float", estimates=False).encode()
     return {
         "scratch_bytes": {name: text.encode() for name, text in kernel.items()},
         "step_all": encoded_source(everything(), "float") | {"harness.c": harness},

@@ -60,7 +60,7 @@ def test_an_optimal_controller_passes_and_its_report_is_whole(tmp_path, browse):
     assert {"time (s)", "spin (rad/s)", "torque (N m)", "clipped LQR", "optimum (IPOPT)"} <= labels
     text = page.inner_text("body")
     # 0.05 ** (1 / 1024) is 0.99708.
-    assert "1024 sampled episodes succeed, so the rate is at least 99.7% with 95%" in text
+    assert "1024 sampled episodes succeed within the horizon, so the rate is at least 99.7%" in text
     assert f"{expected:.3g}" in page.inner_text("#margins table")
     assert hashlib.sha256(file.read_bytes()).hexdigest() in text
 
@@ -88,7 +88,7 @@ def test_a_delay_that_destabilises_a_trained_controller_fails_the_verdict(tmp_pa
     assert late["html"] != own["html"] and np.hypot(*late["poles"][0]) > 1
     page, complaints = browse(tmp_path / "stick_on_stick.html")
     verdict = page.inner_text("#verdict")
-    assert complaints == [] and "Verdict: Fail" in verdict and "unstable" in verdict
+    assert complaints == [] and "Verdict: Fail" in verdict and "'angle' runs away" in verdict
 
 
 def test_a_controller_that_overflows_still_gets_a_report(tmp_path, browse):
@@ -97,14 +97,17 @@ def test_a_controller_that_overflows_still_gets_a_report(tmp_path, browse):
     model.next(x, x**3 + u)
     model.cost(x**2 + u**2)
     result = quick_report(saved(with_policy(model, lambda _, s, p: 0 * s), tmp_path), optimal=2)
-    assert re.search(r"\d+ of 1024 episodes diverge", texts(result, "fail"))
+    assert re.search(
+        r"'x' runs away or turns to NaN from (4[5-9]|5[0-4])\.\d%", texts(result, "fail")
+    )
     assert result.success == pytest.approx(0.5, abs=0.05) and browse(result.html)[1] == []
 
 
 def test_a_costly_controller_and_stale_c_each_fail(tmp_path):
     vglgen.emit_c(stick_controller(tmp_path), "double")
     result = quick_report(stick_controller(tmp_path, gain=GAIN * [1, 3]))
-    assert "above IPOPT's optimum" in texts(result, "fail")
+    assert "where other commands cost" in texts(result, "fail")
+    assert "above IPOPT's optimum" in texts(result, "caution")
     assert "The C fails verification" in texts(result, "fail")
     assert "Clipped LQR costs less" in texts(result, "caution")
     assert "compiled double C" in result.html.read_text()
@@ -119,19 +122,21 @@ def test_a_gap_that_may_pay_for_noise_fails_only_on_request(tmp_path):
 
 def test_a_slow_loop_is_a_caution_unless_success_is_required(tmp_path):
     file = stick_controller(tmp_path, "model.horizon = 6")
-    assert "the loop is slow" in texts(quick_report(file, optimal=0), "caution")
+    slow = quick_report(file, optimal=0)
+    assert slow.verdict == "caution" and "succeed within the horizon" in texts(slow, "caution")
     assert "At least 90% must" in texts(quick_report(file, optimal=0, min_success=0.9), "fail")
 
 
-@pytest.mark.parametrize(("goal", "level"), [(-0.8, "caution"), (2, "fail")])
-def test_a_goal_out_of_reach_is_an_excuse_only_if_most_starts_reach_it(tmp_path, goal, level):
+@pytest.mark.parametrize(("goal", "missed"), [(-0.8, 10), (2, 100)])
+def test_a_missed_goal_fails_with_the_share_of_the_starts(tmp_path, goal, missed):
     model = vglgen.Model("creep", dt=1, horizon=3)
     x, u = model.state("x", (-1, 1)), model.control("u", (-1, 1))
     model.next(x, x + 1e-3 * u)
     model.cost(1 + u**2)
     model.stop_when(x >= goal, cost=-10)
     result = quick_report(saved(with_policy(model, lambda _, s, p: 0 * s), tmp_path))
-    assert "sampled episodes succeed" in texts(result, level)
+    share = re.search(r"does not reach the stop that pays from ([\d.]+)%", texts(result, "fail"))
+    assert float(share[1]) == pytest.approx(missed, abs=3)
 
 
 def test_the_worst_start_replays_with_its_noise(tmp_path, browse):
@@ -146,10 +151,9 @@ def test_the_worst_start_replays_with_its_noise(tmp_path, browse):
     (tmp_path / "worst.csv").write_bytes(base64.b64decode(link.partition(",")[2]))
     again = quick_report(result.file, starts=tmp_path / "worst.csv", optimal=0)
     assert vglgen.simulate_loop(result.file, starts=tmp_path / "worst.csv").start == run["start"]
-    assert "(spin-1.5) ≤ 0" in page.inner_text("#constraints")
-    assert (
-        "given episodes" in texts(again, "fail") and "95% confidence" not in again.html.read_text()
-    )
+    assert "spin <= 1.5" in page.inner_text("#constraints")
+    assert "of the 5 given starts the loop fails" in texts(again, "fail")
+    assert "95% confidence" not in again.html.read_text()
 
 
 def test_markup_and_formulas_in_a_model_stay_text(tmp_path, browse):
@@ -207,7 +211,8 @@ def test_faults_and_maps_match_a_simulation_by_hand(tmp_path):
     np.testing.assert_allclose(
         found.commands[0], -GAIN[0, 0] * angle - GAIN[0, 1] * spin, atol=1e-5
     )
-    grid = bench.system.sample(np.random.default_rng(0), spin.size, [angle.ravel(), spin.ravel()])
+    starts = np.array([angle.ravel(), spin.ravel()])
+    grid = bench.system.sample(np.random.default_rng(0), spin.size, starts)
     np.testing.assert_allclose(found.costs.ravel(), linear_cost(grid), rtol=1e-5, atol=1e-9)
 
 

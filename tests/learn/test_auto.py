@@ -14,12 +14,14 @@ from vglgen.compiler.kernel import Kernel
 from vglgen.evidence.bench import Bench
 from vglgen.learn.auto.gradient import value_gradient
 from vglgen.learn.auto.learner import Learner
+from vglgen.learn.auto.tuning import Phase
 from vglgen.learn.session import Scorer, Session
 from vglgen.learn.settings import Settings
 from vglgen.loop.rollout import run
 from vglgen.loop.system import Episodes, System
 from vglgen.model.loading import load_problem
 from vglgen.policy.curved import CurvedPolicy
+from vglgen.policy.form import CriticForm, Form
 from vglgen.saved.file import load
 
 
@@ -119,7 +121,8 @@ def test_a_goal_far_from_the_starts_is_reached(tmp_path):
 )
 def test_the_gradient_matches_finite_differences(name, local, models):
     session = session_of(models / f"{name}.py")
-    policy = CurvedPolicy(session.system, session.scales, session.prior, (5,), local)
+    critic = CriticForm(Form.LOCAL, (5,), hand_over=0.5) if local else CriticForm(Form.ADDED, (5,))
+    policy = CurvedPolicy(session.system, session.design, critic)
     kernel, episodes = Kernel(value_gradient(policy), "double"), session.sample(8)
     episodes = Episodes(episodes.start, episodes.context, episodes.noise[:15])
     exact = {"softness": 0, "damping": 1, "limit": np.inf, "slack": np.inf}
@@ -148,10 +151,22 @@ def test_the_motor_rests_at_its_torque_across_the_parameters(models):
 
 def test_widening_keeps_the_controller():
     session = session_of(crane())
-    policy = CurvedPolicy(session.system, session.scales, session.prior, (3, 3))
+    policy = CurvedPolicy(session.system, session.design, CriticForm(Form.ADDED, (3, 3)))
     narrow = Learner(session, policy, policy.network.initial_weights(session.rng, last_gain=0.2))
-    costs = narrow.widened((5, 5)).best.outcome.costs
+    costs = narrow.reformed(hidden=(5, 5)).best.outcome.costs
     assert costs == pytest.approx(narrow.best.outcome.costs, rel=1e-4)
+
+
+def test_adam_goes_at_the_rate_of_its_phase():
+    """Its first step moves each weight by the rate."""
+    session = Session(System(load_problem(crane())), Settings(threads=1, optimiser="adam"))
+    policy = CurvedPolicy(session.system, session.design, CriticForm(Form.NETWORK, (3, 3)))
+    learner, tried = Learner(session, policy), []
+    scorer = learner.scorer
+    learner.scorer = lambda weights: tried.append(weights) or scorer(weights)
+    for rate in (0.02, 0.001):
+        learner.train("one update", Phase(1, rate))
+        assert abs(tried[-1] - tried[-2]).max() == pytest.approx(rate, rel=1e-3)
 
 
 def test_iterations_and_batch_are_exact_and_init_goes_on(tmp_path):
@@ -163,18 +178,19 @@ def test_iterations_and_batch_are_exact_and_init_goes_on(tmp_path):
     assert afresh.cost > 1.001 * first.cost
 
 
-def test_an_unstable_controller_fails_and_spares_the_good_file(tmp_path):
+def test_a_discount_that_rewards_drifting_fails_and_spares_the_good_file(tmp_path):
     good = vglgen.train(scalar(1.02), tmp_path).file
     before = good.read_bytes()
-    with pytest.raises(vglgen.CheckFailed, match="unstable at its resting point.*discount=0.5"):
+    with pytest.raises(vglgen.CheckFailed, match="discount=0.5.*nearer to 1"):
         vglgen.train(scalar(1.02, discount=0.5, effort=1e3), tmp_path)
     assert good.read_bytes() == before
 
 
 def test_a_plant_that_cannot_be_held_fails(tmp_path):
-    with pytest.raises(vglgen.CheckFailed, match="diverged.*narrow the start ranges"):
-        vglgen.train(scalar(1.6, bounds=(-0.3, 0.3)), tmp_path)
-    assert not list(tmp_path.iterdir())
+    """Only starts within 0.15 / 0.6 of zero can be saved."""
+    with pytest.raises(vglgen.CheckFailed, match=r"can save 7\d% of.*Narrow the start ranges"):
+        vglgen.train(scalar(1.6, bounds=(-0.15, 0.15)), tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["scalar.failed.vgl"]
 
 
 def test_a_plant_that_turns_stiff_is_told_its_substeps(tmp_path):
@@ -188,12 +204,11 @@ def test_a_plant_that_turns_stiff_is_told_its_substeps(tmp_path):
         vglgen.train(model, tmp_path, iterations=2)
 
 
-def test_worse_than_lqr_fails():
+def test_far_worse_than_lqr_fails():
     session = session_of(scalar(1.0))
-    verdict.check_beats_lqr(session, Scorer(session, session.prior.clipped_lqr)(np.zeros(0)))
-    timid = Scorer(session, lambda trace, seen, p: -0.4 * seen)(np.zeros(0))
-    with pytest.raises(vglgen.CheckFailed, match="worse than clipped LQR"):
-        verdict.check_beats_lqr(session, timid)
+    assert Scorer(session, session.prior.clipped_lqr)(np.zeros(0)).audit.verdict.passed
+    timid = Scorer(session, lambda trace, seen, p: -0.2 * seen)(np.zeros(0))
+    assert [failure.kind for failure in timid.audit.verdict.failures] == ["far from optimal"]
 
 
 @pytest.mark.parametrize("noisy", [False, True])
@@ -202,12 +217,12 @@ def test_a_controller_that_plans_beat_and_that_never_settles_fails(noisy):
     if noisy:
         model.cost(0.001 * model.noise("hiss", std=1))
     session = session_of(model)
-    idle = CurvedPolicy(session.system, session.scales, None, (4, 4))
-    with pytest.raises(vglgen.CheckFailed, match="misses its resting point"):
-        verdict.check_basins(session, idle, Learner(session, idle).best)
-    regulator = CurvedPolicy(session.system, session.scales, session.prior, (4, 4))
-    verdict.check_basins(session, regulator, Learner(session, regulator).best)
-    assert not session.recipe
+    idle, regulator = (
+        Learner(session, CurvedPolicy(session.system, session.design, CriticForm(form, (4, 4))))
+        for form in (Form.NETWORK, Form.ADDED)
+    )
+    assert "rests in the wrong place" in [each.kind for each in idle.best.audit.verdict.failures]
+    assert regulator.best.audit.verdict.passed
 
 
 def test_a_cost_without_a_gradient_names_another_method(tmp_path):

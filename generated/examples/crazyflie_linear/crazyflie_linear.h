@@ -6,7 +6,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside crazyflie_linear_t.
- * vglgen checksum: 4e890778050da9fd
+ * vglgen checksum: 8a1977c4336f966e
  */
 #ifndef CRAZYFLIE_LINEAR_CONTROLLER_H
 #define CRAZYFLIE_LINEAR_CONTROLLER_H
@@ -21,7 +21,7 @@ extern "C" {
 #define CRAZYFLIE_LINEAR_DT 0.05f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define CRAZYFLIE_LINEAR_MODEL_HASH "97791a6e4c10266c"
+#define CRAZYFLIE_LINEAR_MODEL_HASH "441447ff69b6638d"
 #define CRAZYFLIE_LINEAR_WEIGHTS_HASH "83350a3be8f3d686"
 
 /* Indices of x, with the ranges that training covered. */

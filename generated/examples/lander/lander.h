@@ -6,7 +6,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside lander_t.
- * vglgen checksum: eb5e57c6f8a949e9
+ * vglgen checksum: a857da35471b3589
  */
 #ifndef LANDER_CONTROLLER_H
 #define LANDER_CONTROLLER_H
@@ -21,7 +21,7 @@ extern "C" {
 #define LANDER_DT 1.0f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define LANDER_MODEL_HASH "06c1c4fe362484f6"
+#define LANDER_MODEL_HASH "9a35c2e5625dd0d6"
 #define LANDER_WEIGHTS_HASH "af4739278697380a"
 
 /* Indices of x, with the ranges that training covered. */

@@ -7,7 +7,7 @@
  * Each command is expected to act 1 step after it is computed.
  *
  * Needs C99 and no library. Keeps no state outside pmsm_t.
- * vglgen checksum: 5faa72f07bb3a5bc
+ * vglgen checksum: 6f4e63f723e82d46
  */
 #ifndef PMSM_CONTROLLER_H
 #define PMSM_CONTROLLER_H
@@ -22,7 +22,7 @@ extern "C" {
 #define PMSM_DT 0.000125f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define PMSM_MODEL_HASH "8d8c16cfe959602a"
+#define PMSM_MODEL_HASH "477644be5c2b24d6"
 #define PMSM_WEIGHTS_HASH "599c200108c7b9a2"
 
 /* Indices of x, with the ranges that training covered. */

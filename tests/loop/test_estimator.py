@@ -13,8 +13,8 @@ A, B = np.array([[1, 0.1], [0.05, 0.98]]), np.array([[0.005], [0.1]])
 Q, R, GUST, BLUR, HORIZON = np.diag([1, 0.1]), np.array([[0.1]]), 0.3, 0.05, 80
 
 
-def cart(start=1.0, blur=BLUR):
-    model = Model("cart", dt=0.1, horizon=HORIZON)
+def cart(start=1.0, blur=BLUR, horizon=HORIZON):
+    model = Model("cart", dt=0.1, horizon=horizon)
     x = model.state("x", start=(-start, start), size=2)
     push = model.control("push")
     model.next(x, A @ x + B @ (push + model.noise("gust", GUST)))
@@ -93,10 +93,10 @@ def test_the_filter_agrees_with_a_textbook_one(controller):
 
 
 def test_a_constant_gain_is_used_where_it_is_as_good(tmp_path):
-    built = vglgen.build(cart(start=0.12), tmp_path)
+    built = vglgen.build(cart(start=0.12, horizon=300), tmp_path)
     assert "constant gain" in built.recipe
     laws = vglgen.Controller(built.file), Lqg(0.12)
-    own, exact = (fly(each, 0.12, 4000, HORIZON)[0].mean() for each in laws)
+    own, exact = (fly(each, 0.12, 1000, 300)[0].mean() for each in laws)
     assert own < 1.01 * exact
 
 

@@ -10,13 +10,14 @@ from vglgen.audit.trials import Trials
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import Episodes, System
 
-_STABLE, _ACCURATE = 2.78, 1.5  # the most that a decay rate times a substep may be, for RK4
+# A decay rate times a substep: past the first, RK4 is wrong by a fifth; the second is aimed at.
+_COARSE, _FINE = 1.5, 1.0
 _FINER, _MOST_OPERATIONS = 16, 200_000
 _TYPICAL = 10  # spreads
 
 
 def substeps_needed(trials: Trials, episodes: Episodes) -> int:
-    """For RK4 to be stable where a finer integrator takes these episodes."""
+    """For RK4 to follow the plant where a finer integrator takes these episodes."""
     system, problem = trials.system, trials.system.problem
     factor = min(_FINER, _MOST_OPERATIONS // problem.operations)
     if problem.integrator != "rk4" or not problem.continuous or factor < 2 or not len(episodes):
@@ -28,5 +29,5 @@ def substeps_needed(trials: Trials, episodes: Episodes) -> int:
     points = Episodes(states, contexts, np.zeros((0, 0, count)))
     modes = continuous_modes(system, points[trials.distances(states) < _TYPICAL])
     fastest = float(-modes.real.min(initial=0)) * problem.dt
-    stable = fastest < _STABLE * problem.substeps
-    return problem.substeps if stable else math.ceil(fastest / _ACCURATE)
+    coarse = fastest > _COARSE * problem.substeps
+    return math.ceil(fastest / _FINE) if coarse else problem.substeps

@@ -39,7 +39,7 @@ def covered_region(
     low, high = points.min(axis=1).astype(float), points.max(axis=1).astype(float)
     noise = np.array([6 * state.std + state.resolution for state in problem.states])
     margin = 0.1 * (high - low) + noise + 1e-6 * np.maximum(abs(low), abs(high))
-    margin[sorted(set(range(nx)) - set(problem.relevant))] = 1e38  # the policy does not read them
+    margin[sorted(set(range(nx)) - set(problem.relevant))] = 1e30  # the policy does not read them
     given = ranges(problem.parameters)
     ends = (
         np.r_[low - margin, given[0]].clip(-3e38),

@@ -1,0 +1,98 @@
+"""What follows from an audit, through every command."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from running import QUICKLY, as_json, invoke
+
+import vglgen
+from vglgen import Model
+from vglgen.audit.audit import audit
+from vglgen.loop.system import System
+from vglgen.saved.file import load
+
+CASES = Path(__file__).parents[2] / "benchmarks" / "cases"
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def cart(limit=None, **wish):
+    model = Model("cart", dt=0.1, horizon=60)
+    place, speed = model.state("place", start=(-1, 1)), model.state("speed", start=(-1, 1))
+    push = model.control("push", bounds=(-2, 2))
+    model.derivative([place, speed], [speed, push])
+    model.cost(place**2 + 0.1 * push**2)
+    if limit is not None:
+        model.constrain(place >= limit, **wish)
+    return model
+
+
+def test_a_failed_build_writes_no_c_and_leaves_the_good_controller(tmp_path):
+    source = (CASES / "hopeless.py").read_text()
+    Path("hopeless.py").write_text(source.replace("0.02 * push", "200 * push"))
+    assert invoke("train", "hopeless.py", "--out", "out").exit_code == 0
+    good = Path("out/hopeless.vgl").read_bytes()
+    shutil.copy(CASES / "hopeless.py", ".")
+    result = invoke("build", "hopeless.py", "--out", "out")
+    assert result.exit_code == 1 and "too weak" in result.stderr
+    assert Path("out/hopeless.vgl").read_bytes() == good and not list(tmp_path.rglob("*.c"))
+    assert "vglgen simulate" in result.stderr
+    assert not as_json("evaluate", "out/hopeless.failed.vgl", status=1)["verdict"]["passed"]
+
+
+def test_a_control_that_acts_by_a_jump_is_refused():
+    result = invoke("build", CASES / "thermostat.py")
+    assert result.exit_code == 1 and "levels" in result.stderr
+
+
+def test_a_method_for_study_still_writes_and_the_header_says_that_it_failed():
+    result = invoke("build", CASES / "hopeless.py", "--out", "out", *QUICKLY)
+    assert "FAILED" in Path("out/hopeless.h").read_text(encoding="utf-8"), result.stderr
+
+
+def test_a_constraint_is_a_requirement_unless_it_has_a_penalty(tmp_path):
+    with pytest.raises(vglgen.CheckFailed, match="penalty="):
+        vglgen.train(cart(0.8), tmp_path)
+    assert vglgen.train(cart(0.8, penalty=10), tmp_path).verdict.passed
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    return load(vglgen.train(cart(), tmp_path_factory.mktemp("cart")).file)
+
+
+def test_a_pass_says_what_was_tried(good):
+    assert good.verdict.passed and len(good.verdict.tried) == 3
+    assert "margins of" in good.verdict.tried[1]
+
+
+@pytest.mark.parametrize(
+    "authority, kinds",
+    [
+        (-1, {"diverges", "rests in the wrong place"}),
+        (0, {"rests in the wrong place", "far from optimal"}),
+        (12, {"never settles", "thin margins"}),
+    ],
+)
+def test_a_controller_whose_gain_is_wrong_for_the_plant_is_caught(good, authority, kinds):
+    problem = good.problem.with_formula(
+        "dynamics", lambda v: good.problem("dynamics", **v | {"u": authority * v["u"]})
+    )
+    plant = System(problem)
+    verdict = audit(good.system, good.policy, good.weights, plant).verdict
+    assert not verdict.passed and {failure.kind for failure in verdict.failures} <= kinds
+
+
+def test_a_plant_that_turns_stiff_is_given_more_substeps(tmp_path):
+    model = Model("drain", dt=0.1, horizon=40)
+    level, pump = model.state("level", start=(0, 0.2)), model.control("pump", bounds=(0, 60))
+    model.derivative(level, pump - 20 * level**3)
+    model.cost((level - 1.2) ** 2)
+    built = vglgen.build(model, tmp_path)
+    assert "since the plant turns stiff" in built.recipe
+    np.testing.assert_allclose(vglgen.Controller(built.file)([1.2]), 20 * 1.2**3, rtol=0.02)

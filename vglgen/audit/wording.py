@@ -155,7 +155,9 @@ class Wording:
         return self._described("thin margins", text, remedy, episode, self.trials.window)
 
     def costly(self, found: Reference) -> Failure:
-        idle = "It does little more than nothing. " * found.idles
+        discount = 1 if self.problem.ends else self.problem.discount
+        drifting_pays = discount < 1 and found.idle.sum() < found.own.sum()
+        idle = "It does little more than nothing. " * (found.idles and not drifting_pays)
         text = (
             f"{idle}It costs {found.own.mean():.6g}, where other commands cost "
             f"{found.best.mean():.6g} from the same starts."
@@ -164,6 +166,8 @@ class Wording:
             "Smooth any steps in the costs or dynamics, narrow the start ranges, "
             "or try --hidden 64,64 or --method sac."
         )
+        if drifting_pays:
+            remedy = f"With discount={discount:g}, drift costs too little: move it nearer to 1."
         episode = found.episodes[[int((found.own - found.best).argmax())]]
         return self._described(
             "far from optimal", text, self._remedy(remedy), episode, self.problem.horizon

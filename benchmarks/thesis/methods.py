@@ -8,6 +8,7 @@ import numpy as np
 
 import vglgen
 from benchmarks.thesis.report import Report
+from vglgen.audit.verdict import AuditFailed
 from vglgen.errors import CheckFailed
 from vglgen.io.files import bundled
 from vglgen.learn.thesis.options import METHODS
@@ -50,14 +51,14 @@ def speed(report: Report, repeats: int = 3) -> None:
 
 
 def outcome(model, method: str) -> str:
-    """The cost of a default `vglgen build`, whose C has passed its checks, or why it failed."""
+    """The cost of a default `vglgen build`, and whether it fails its audit; or why it has no C."""
     with TemporaryDirectory() as out:
         try:
             built = vglgen.build(model, out, method=method, threads=1)
         except CheckFailed as failure:
-            words = [w for w in ("diverged", "nothing") if w in str(failure)]
-            return words[0] if words else "unverified"
-    return f"{built.cost:.4g}" if built.cost < 1e3 else f"{built.cost:,.0f}"
+            return "diverged" if isinstance(failure, AuditFailed) else "unverified"
+    cost = f"{built.cost:.4g}" if built.cost < 1e3 else f"{built.cost:,.0f}"
+    return cost if built.verdict.passed else f"{cost} (fails)"
 
 
 def models(report: Report) -> None:

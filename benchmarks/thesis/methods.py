@@ -21,7 +21,8 @@ def seconds_per_step(model: str, method: str, **options: object) -> float:
     marks = []
 
     def mark(status) -> None:
-        marks.append((time.thread_time(), status.steps))
+        if status.stage != "audit":
+            marks.append((time.thread_time(), status.steps))
 
     with TemporaryDirectory() as out, suppress(CheckFailed):
         vglgen.train(MODELS / f"{model}.py", out, mark, method=method, threads=1, **options)

@@ -21,7 +21,7 @@ def source(tmp_path_factory):
     model.next([height, climb], [height + 0.1 * climb, 0.9 * climb + 0.1 * (pull - WEIGHT)])
     model.cost((height - HEIGHT) ** 2 + climb**2 + (pull - WEIGHT) ** 2)
     out = tmp_path_factory.mktemp("hoist")
-    return vglgen.build(model, out, hidden=(5, 3), iterations=100).emitted.sources[1].read_text()
+    return vglgen.build(model, out, hidden=(5, 10), iterations=100).emitted.sources[1].read_text()
 
 
 def table(source, name):
@@ -55,4 +55,4 @@ def test_the_resting_point_names_its_states(source):
 
 def test_each_layer_has_its_biases_and_weights(source):
     sizes = [len(numbers(table(source, f"layer{k}"))) for k in (1, 2, 3)]
-    assert sizes == [(2 + 1) * 5, (5 + 1) * 3, (3 + 1) * 1]
+    assert sizes == [(2 + 1) * 5, (5 + 1) * 10, (10 + 1) * 1]

@@ -31,7 +31,7 @@ x, u = model.state("x", (-1, 1)), model.control("u", (-1, 1))
 model.derivative(x, u + x**2 / 4)
 model.cost(x**2 + u**2)
 """
-VARY, TRIALS = {"method": "vgl-omega", "hidden": "2/6", "iterations": "10:40"}, 6
+VARY, TRIALS = {"method": "vgl-omega", "hidden": "2/6", "iterations": "100:400"}, 6
 OPTIONS = [f"--vary={name}={values}" for name, values in VARY.items()] + [f"--trials={TRIALS}"]
 
 

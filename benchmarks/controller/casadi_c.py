@@ -26,7 +26,11 @@ def casadi_source(controller: TrainedController) -> bytes:
     seen, p = ca.SX.sym("seen", system.ns), ca.SX.sym("p", system.np)
     wanted = to_function(controller.policy, controller.weights)(seen, p)
     command = system.limit(wanted, seen)
-    function = ca.Function("policy", [seen, p], [ca.cse(command)])
+    return step_source(seen, p, command)
+
+
+def step_source(seen: ca.SX, p: ca.SX, result: ca.SX) -> bytes:
+    function = ca.Function("policy", [seen, p], [ca.cse(result)])
     generator = ca.CodeGenerator("policy", {"casadi_real": "float", "casadi_int": "int"})
     generator.add(function)
     # As generated, its constants and libm calls are doubles, which an M4 computes in software.

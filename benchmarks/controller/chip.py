@@ -50,16 +50,20 @@ def _link_alone(controller: TrainedController, level: str) -> None:
         _gcc("-std=c99", level, "-nostdlib", f"-Wl,-e,{name}_step", f"{name}.c", folder=folder)
 
 
+def casadi_chip(source: bytes) -> Emulator:
+    newlib = [_gcc(f"-print-file-name=lib{part}.a") for part in ("m", "c_nano")]
+    newlib.append(_gcc("-print-libgcc-file-name"))
+    files, target = {"policy.c": source}, TARGETS["cortex-m4"]
+    return Emulator(cross_compile(files, ["casadi_step"], target, GCC, libraries=newlib))
+
+
 def _ratios(controller: TrainedController) -> tuple[float, float, float]:
     """vglgen over CasADi, with one compiler and on the same states: instructions in all,
     instructions on the worst step, and flash."""
     system, name, target = controller.system, controller.problem.name, TARGETS["cortex-m4"]
     entries = [f"{name}_{function}" for function in ("step", "reset", "applied")]
     ours = Emulator(cross_compile(encoded_source(controller, "float"), entries, target, GCC))
-    newlib = [_gcc(f"-print-file-name=lib{part}.a") for part in ("m", "c_nano")]
-    newlib.append(_gcc("-print-libgcc-file-name"))
-    source = {"policy.c": casadi_source(controller)}
-    theirs = Emulator(cross_compile(source, ["casadi_step"], target, GCC, libraries=newlib))
+    theirs = casadi_chip(casadi_source(controller))
 
     episodes = system.sample(np.random.default_rng(0), _EPISODES)
     run = ReferencePlant(system).run(
@@ -71,8 +75,8 @@ def _ratios(controller: TrainedController) -> tuple[float, float, float]:
         if step == 0:
             ours.call(f"{name}_reset", memory, 0)
         given = run.seen[step, :, episode], episodes.context[: system.np, episode]
-        _, own = _step(ours, [f"{name}_step", memory], *given, system.nu)
-        u, other = _step(theirs, ["casadi_step"], *given, system.nu)
+        _, own = counted_step(ours, [f"{name}_step", memory], *given, system.nu)
+        u, other = counted_step(theirs, ["casadi_step"], *given, system.nu)
         assert (abs(u - run.commands[step, :, episode]) <= tolerances).all(), "CasADi's C is wrong"
         counts.append((own, other))
     own, other = np.transpose(counts)
@@ -83,7 +87,7 @@ def _ratios(controller: TrainedController) -> tuple[float, float, float]:
     )
 
 
-def _step(
+def counted_step(
     chip: Emulator, call: list, seen: np.ndarray, p: np.ndarray, nu: int
 ) -> tuple[np.ndarray, int]:
     addresses = [chip.allocate(4 * size) for size in (len(seen), len(p), nu)]

@@ -1,5 +1,7 @@
 """The estimator in the emitted C, against a textbook Kalman filter and the exact LQG cost."""
 
+import itertools
+
 import casadi as ca
 import numpy as np
 import pytest
@@ -193,3 +195,46 @@ def test_a_state_that_cannot_be_seen_is_refused_by_name():
     model.measure("tacho", speed)
     with pytest.raises(vglgen.InputError, match="reveals 'place'.*model.measure..place"):
         vglgen.check(model)
+
+
+MARATHON = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "cart.h"
+static double normal(void) {
+    double sum = 0;
+    for (int i = 0; i < 3; i++) sum += 2.0 * rand() / RAND_MAX - 1;
+    return sum;
+}
+int main(int argc, char **argv) {
+    cart_t c;
+    double place = 0.5, speed = 0, blur = atof(argv[argc - 1]), squares[2] = {0, 0};
+    float y, u, x[2];
+    int flags = 0;
+    cart_reset(&c, NULL);
+    for (long step = 0; step < 10000000; step++) {
+        y = (float)(place + blur * normal());
+        flags |= cart_step(&c, &y, NULL, &u);
+        cart_estimate(&c, x);
+        if (step >= 9000000) {
+            squares[0] += (x[0] - place) * (x[0] - place) / 1e6;
+            squares[1] += (x[1] - speed) * (x[1] - speed) / 1e6;
+        }
+        double push = u + 0.3 * normal(), next = place + 0.1 * speed + 0.005 * push;
+        speed = 0.05 * place + 0.98 * speed + 0.1 * push;
+        place = next;
+    }
+    printf("%g %g %d", squares[0], squares[1], flags);
+}
+"""
+
+
+@pytest.mark.parametrize("blur", [BLUR, 1e-4 / 3**0.5])
+def test_after_ten_million_steps_its_errors_are_still_kalman_s(tmp_path, blur):
+    assert "constant" not in vglgen.build(cart(blur=blur), tmp_path).recipe
+    (tmp_path / "main.c").write_text(MARATHON)
+    run("gcc", "-O2", "main.c", "cart.c", "-o", "main", folder=tmp_path)
+    *squares, flags = run(tmp_path / "main", str(blur), folder=tmp_path).split()
+    _, covariance = next(itertools.islice(kalman(1.0, blur), 2000, None))
+    np.testing.assert_allclose(np.array(squares, float), np.diag(covariance), rtol=0.05)
+    assert not int(flags) & 5

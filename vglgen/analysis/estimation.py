@@ -17,7 +17,8 @@ from vglgen.loop.system import System
 from vglgen.problem import Filter, Matrix, Problem, middles, ranges
 
 _POINTS = 16
-_SURE = 1e-4  # of its size: no sensor and no start is taken to be more exact
+_ROUNDING = 1e-6  # of its range: no sensor is more exact than the floats that hold it
+_SURE = 1e-4  # of its size: the error of a start or a sensor that is given none
 _MODEL_ERROR = 3e-3  # of each command's spread, for a model that declares no noise
 _DRIFT = 0.1  # of its range: how far a hidden value may wander over the horizon
 _AS_GOOD = 0.005  # the share of the cost that a constant gain may add
@@ -176,7 +177,8 @@ def _filter(system: System, design: Design, local: _Local, rows: list[int]) -> F
     noise = np.where(abs(noise) > 1e-3 * abs(noise).max(axis=0, initial=0), noise, 0)
     noise = noise[:, noise.any(axis=0)]
     variances = np.array([s.std**2 + s.resolution**2 / 12 for s in problem.sensors])
-    variances = np.maximum(variances, (_SURE * np.where(local.ranges > 0, local.ranges, 1)) ** 2)
+    least = np.where(variances > 0, _ROUNDING, _SURE) * np.where(local.ranges > 0, local.ranges, 1)
+    variances = np.maximum(variances, least**2)
     a, c = local.a[:, rows][..., rows], local.c[..., rows]
     linear = all(np.ptp(m, axis=0).max() <= 1e-9 * abs(m).max() for m in (a, c))
     quick = abs(np.linalg.eigvals(a) - 1).max() > 0.3

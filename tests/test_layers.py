@@ -9,7 +9,18 @@ import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
 ORDER = ["errors", "limits", "io", "interrupts", "compiler", "problem", "loop", "analysis", "model"]
-ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "evidence", "trials", "plots"]
+ORDER += [
+    "policy",
+    "optimum",
+    "audit",
+    "saved",
+    "export",
+    "learn",
+    "proof",
+    "evidence",
+    "trials",
+    "plots",
+]
 ORDER += ["gym", "commands", "cli"]
 
 

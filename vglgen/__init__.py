@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vglgen.commands.build import build as build
+    from vglgen.commands.certify import certify as certify
     from vglgen.commands.check import check as check
     from vglgen.commands.compare import compare as compare
     from vglgen.commands.emit_c import emit_c as emit_c
@@ -33,6 +34,7 @@ _HOMES = {
     "ModelEnv": "gym",
     "as_policy": "gym",
     "build": "commands.build",
+    "certify": "commands.certify",
     "check": "commands.check",
     "compare": "commands.compare",
     "emit_c": "commands.emit_c",

@@ -2,7 +2,19 @@
 
 import typer
 
-from vglgen.cli import build, check, compare, emit_c, evaluate, new, report, simulate, sweep, train
+from vglgen.cli import (
+    build,
+    certify,
+    check,
+    compare,
+    emit_c,
+    evaluate,
+    new,
+    report,
+    simulate,
+    sweep,
+    train,
+)
 from vglgen.cli.common import Commands
 
 app = typer.Typer(
@@ -25,6 +37,7 @@ for command in (
     simulate.simulate,
     report.report,
     sweep.sweep,
+    certify.certify,
 ):
     app.command()(command)
 

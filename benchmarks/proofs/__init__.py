@@ -1,0 +1,1 @@
+"""What `certify` proves, on published plants and on the bundled models."""

@@ -9,19 +9,8 @@ import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
 ORDER = ["errors", "limits", "io", "interrupts", "compiler", "problem", "loop", "analysis", "model"]
-ORDER += [
-    "policy",
-    "optimum",
-    "audit",
-    "saved",
-    "export",
-    "learn",
-    "proof",
-    "evidence",
-    "trials",
-    "plots",
-]
-ORDER += ["gym", "commands", "cli"]
+ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "proof", "evidence"]
+ORDER += ["trials", "plots", "gym", "commands", "cli"]
 
 
 def imports(depth):

@@ -124,9 +124,14 @@ class Algebra(Graph):
             cheap = op == "fabs" or (op != "div" and op in OPERATIONS and OPERATIONS[op].c)
             cost[index] = (1 if cheap else 99) + sum(cost[a] for a in args if a not in here)
             if index in whole or (uses[index] > 1 and cost[index] > _RECOMPUTED):
-                read = [i for i in self.ancestors([index], here) if i in here and self.size(i)]
+                read = [i for i in self.ancestors([index], here) if i in here]
+                read = [i for i in read if self.value(i) is None]
                 body = self.extract({f"a{k}": [i] for k, i in enumerate(read)}, {"y": [index]})
-                here[index] = graph.add("each", *(here[i] for i in read), data=body)
+                arrays = [
+                    here[i] if self.size(i) else graph.add("pack", *[here[i]] * self.size(index))
+                    for i in read
+                ]
+                here[index] = graph.add("each", *arrays, data=body)
         if sum(map(self.size, here)) > _MOST_ELEMENTS:
             raise InputError(TOO_LARGE)
         return graph.extract(inputs, {k: [here[i] for i in nodes] for k, nodes in results.items()})

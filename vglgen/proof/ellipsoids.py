@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vglgen.compiler.numbers import Number
-from vglgen.proof.algebra import Algebra
+from vglgen.proof.algebra import Algebra, Real
 from vglgen.proof.forms import TINY
 
 Matrix = Sequence[Sequence[Number]]
@@ -45,3 +45,21 @@ def times(algebra: Algebra, matrix: Matrix, vector: Sequence[Number]) -> list[Nu
 
 def transposed(matrix: Matrix) -> list[list[Number]]:
     return [list(column) for column in zip(*matrix, strict=True)]
+
+
+def rows(entries: list[Number], count: int) -> list[list[Number]]:
+    width = len(entries) // count
+    return [entries[i * width : (i + 1) * width] for i in range(count)]
+
+
+def lower(algebra: Algebra, entries: list[Number], size: int) -> Matrix:
+    """What lies above the diagonal is known to be zero, and so costs nothing."""
+    zero = algebra.number(0)
+    return [row[: i + 1] + [zero] * (size - 1 - i) for i, row in enumerate(rows(entries, size))]
+
+
+def diagonal(algebra: Algebra, entries: Sequence[Real]) -> list[list[Number]]:
+    count = len(entries)
+    return [
+        [algebra.number(v if i == j else 0) for j in range(count)] for i, v in enumerate(entries)
+    ]

@@ -17,7 +17,7 @@ from vglgen.loop.stages import Ports
 from vglgen.proof.enclosure import Product, Rounding, check_operations
 from vglgen.saved.controller import TrainedController
 
-_EXACT = set(["neg", "select", "fabs", "sign", "floor", "ceil", "fmin", "fmax", "copysign"])
+_EXACT = {"neg", "select", "fabs", "sign", "floor", "ceil", "fmin", "fmax", "copysign"}
 # In units in the last place. The elementary functions get over twice what docs/compiler.md states.
 _ULPS = dict.fromkeys(("add", "sub", "mul", "div"), 0.5) | {"erf": 128.0, "pow": 4096.0}
 _ELEMENTARY_ULPS = 16.0

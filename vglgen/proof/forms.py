@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,6 +76,8 @@ class Form:
     value: float | None = None  # of a constant
     whole: bool = False  # known exactly, where the rounded ends could not tell
     nonnegative: bool = False
+    causes: Sequence["Form"] = ()  # whose ranges set its own error: twice, if as their square
+    summary_of: "Form | None" = None
     order: int = field(init=False, default_factory=lambda: next(_order))
 
     @property
@@ -98,6 +100,8 @@ class Form:
             high=smaller(affine.high, self.high),
             fault=self.fault | algebra.anywhere(negated(affine.size < HUGE)),
             own=algebra.number(0),
+            causes=(),
+            summary_of=None,
             links=[(self, lambda adjoint: adjoint, None)],
         )
 
@@ -183,35 +187,60 @@ def dense(x: Form, matrix: np.ndarray, bias: np.ndarray, relative: float, least:
     )
 
 
-def remainder(target: Form, apart: Collection[Form] = ()) -> tuple[Number, dict[Form, Number]]:
-    """Splits a form's deviation into a bounded part, and multiples of those of the forms `apart`.
+class Remainder(NamedTuple):
+    """A deviation, as a bounded part plus multiples of the deviations of some other forms."""
 
-    Errors that reach the target by several paths cancel here, as they do in the loop.
-    """
-    algebra = target.space.algebra
+    bound: Number
+    multiples: dict[Form, Number]
+
+
+def remainder(target: Form, apart: Collection[Form] = ()) -> Remainder:
+    """Errors that reach the target by several paths cancel here, as they do in the loop."""
+    algebra, found = target.space.algebra, adjoints(target, apart)
+    multiples = {form: found.pop(form) for form in apart if form in found}
+    terms = (algebra.total(abs(adjoint) * form.own) for form, adjoint in found.items())
+    return Remainder(algebra.sum(terms) + _ADJOINT_SLACK * target.error, multiples)
+
+
+def adjoints(target: Form, apart: Collection[Form] = ()) -> dict[Form, Number]:
+    """The slope of the target's line in each form behind it, but none behind those `apart`."""
+    algebra, found = target.space.algebra, {}
     shares: dict[Form, list[tuple[Number, int | None]]] = defaultdict(list)
     shares[target].append((algebra.number(1), None))
-    bound, multiples = _ADJOINT_SLACK * target.error, {}
     for form in _ancestors(target, apart):
-        adjoint = algebra.sum(share for share, index in shares[form] if index is None)
+        found[form] = algebra.sum(share for share, index in shares[form] if index is None)
         if any(index is not None for _, index in shares[form]):
             elements = range(algebra.size(form.centre.node))
-            adjoint += algebra.pack(
+            found[form] += algebra.pack(
                 [algebra.sum(s for s, index in shares[form] if index == i) for i in elements]
             )
-        if form in apart:
-            multiples[form] = adjoint
-            continue
-        bound += algebra.total(abs(adjoint) * form.own)
-        for argument, pull, index in form.links:
-            shares[argument].append((pull(adjoint), index))
-    return bound, multiples
+        for argument, pull, index in () if form in apart else form.links:
+            shares[argument].append((pull(found[form]), index))
+    return found
 
 
 def summarised(form: Form) -> Form:
     """The same value, with all the errors behind it as one error of its own."""
-    error, _ = remainder(form)
-    return replace(form, error=error, own=error, links=(), value=None)
+    error = remainder(form).bound
+    return replace(form, error=error, own=error, links=(), value=None, causes=(), summary_of=form)
+
+
+def blame(targets: Sequence[Form], weights: Sequence[Number]) -> list[Number]:
+    """How much of the targets' weighted errors is due to each axis of the box. Only a guide."""
+    space = targets[0].space
+    algebra, effects = space.algebra, dict[Form, Number]()
+    for target, weight in zip(targets, weights, strict=True):
+        for form, adjoint in adjoints(target).items():
+            effects[form] = weight * abs(adjoint) + effects.get(form, 0)
+    terms = [[algebra.number(0)] * space.box]
+    for form, effect in effects.items():
+        if form.summary_of:
+            terms.append([effect * part for part in blame([form.summary_of], [algebra.number(1)])])
+        for cause in form.causes:
+            sizes = [abs(tangent) for tangent in cause.tangents[: space.box]]
+            share = effect * form.own / (algebra.sum(sizes) + TINY)
+            terms.append([algebra.total(share * size) for size in sizes])
+    return [algebra.sum(column) for column in zip(*terms, strict=True)]
 
 
 def _ancestors(target: Form, apart: Collection[Form]) -> list[Form]:

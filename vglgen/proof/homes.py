@@ -17,17 +17,20 @@ from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.proof.forms import SLACK
 from vglgen.proof.task import Task
-from vglgen.proof.tubes import INSIDE, Follower, Outcome, Sets, Targets
+from vglgen.proof.tube_step import INSIDE, Outcome
+from vglgen.proof.tubes import Follower, Sets, Targets
 
 _RADII = 2.0 ** -np.arange(0, 12, 0.5)  # the sizes to try, in the states' spreads
 _SMALL = 0.05  # the largest radius that counts as rest, unless noise forbids it
-_ASTRAY = 0.1  # spreads: a loop that rests farther than this from the model's optimum is not home
+ASTRAY = 0.1  # spreads: a loop that rests farther than this from the model's optimum is not home
 _MOST_CELLS, _MOST_COPIES, _MOST_STEPS = 4096, 125, 100_000
 _NEWTON_STEPS, _BATCH = 12, 16
+_NOT_KEPT = "the loop does not provably stay near its resting point, within its constraints"
+_NO_END = "the task has no resting point, stop or end to reach"
 
 
 class Homes(NamedTuple):
-    """The cells cover the ranges of the parameters and uncertain values, even where none is home."""
+    """The cells cover the ranges of the parameters and uncertain values, with a home or without."""
 
     middle: np.ndarray
     half: np.ndarray
@@ -45,17 +48,19 @@ class _Candidate(NamedTuple):
     steps: int  # the time constant
 
 
-def find_homes(follower: Follower, deadline: float) -> Homes:
+def find_homes(follower: Follower) -> Homes:
     """Also gives the follower the metric of the loop at rest."""
     task = follower.task
     pending = [(np.zeros(task.varied), np.ones(task.varied))]
     if not task.may_rest:
-        return Homes(*map(np.array, zip(*pending, strict=True)), Targets.none(task, 1), None, 0, "")
+        obstacle = "" if task.problem.ends or task.good_stops.any() else _NO_END
+        middles, halves = map(np.array, zip(*pending, strict=True))
+        return Homes(middles, halves, Targets.none(task, 1), None, 0, obstacle)
     finder, read = _RestFinder(task), _axes_read(task)
     cells, targets, distances, slowest, obstacle = [], [], [], 0, ""
     while pending:
         batch, pending = pending[:_BATCH], pending[_BATCH:]
-        late = time.monotonic() > deadline
+        late = time.monotonic() > follower.deadline
         out_of_time = ["time ran out before a home was found"] * len(batch)
         found = out_of_time if late else finder(np.array([middle for middle, _ in batch]))
         for (middle, half), candidate in zip(batch, found, strict=True):
@@ -76,10 +81,7 @@ def find_homes(follower: Follower, deadline: float) -> Homes:
             targets.append(home[0] if home else Targets.none(task, 1))
             distances += [home[1]] if home else []
             if not home and not obstacle:
-                unproved = (
-                    "no small set round the resting point is provably kept, constraints and all"
-                )
-                obstacle = candidate if isinstance(candidate, str) else unproved
+                obstacle = candidate if isinstance(candidate, str) else _NOT_KEPT
     middles, halves = map(np.array, zip(*cells, strict=True))
     joined = Targets(*map(np.concatenate, zip(*targets, strict=True)))
     distance = hull(np.array(distances)) if distances else None
@@ -209,7 +211,7 @@ class _RestFinder:
             radius = abs(np.linalg.eigvals(slope[k])).max()
             if not (settles and radius < 1 - 1e-6):
                 found.append("the loop has no stable resting point")
-            elif task.prior and not astray[k].max() <= _ASTRAY:
+            elif task.prior and not astray[k].max() <= ASTRAY:
                 name = task.problem.states[int(np.nan_to_num(astray[k], nan=np.inf).argmax())].name
                 found.append(f"the loop rests with '{name}' far from the model's resting point")
             else:

@@ -58,6 +58,7 @@ def mul(a: Form, b: Form) -> Form:
         reduce(larger, corners),
         -a_middle * b_middle,
         a_half * b_half,
+        causes=[a, b],
         whole=a.whole and b.whole,
         nonnegative=a.nonnegative and b.nonnegative,
     )
@@ -69,7 +70,9 @@ def square(x: Form) -> Form:
     nearest, farthest = larger(larger(x.low, -x.high), 0), larger(x.high, -x.low)
     own = 0.5 * half * half
     ends = nearest * nearest, farthest * farthest
-    return line([(x, 2 * middle)], *ends, own - middle * middle, own, nonnegative=True)
+    return line(
+        [(x, 2 * middle)], *ends, own - middle * middle, own, causes=[x, x], nonnegative=True
+    )
 
 
 def div(a: Form, b: Form) -> Form:
@@ -100,7 +103,7 @@ def sqrt(x: Form) -> Form:
 def exp(x: Form) -> Form:
     defined = x.tight.high < math.log(HUGE)
     grown = _monotone(x.tight, lambda x: x.call("exp"), lambda s: [(s.call("log"), s)], defined)
-    return replace(grown, nonnegative=True)
+    return replace(grown, causes=[x, x], nonnegative=True)
 
 
 def log(x: Form) -> Form:
@@ -160,6 +163,7 @@ def sin(x: Form) -> Form:
         sloped.pick(offset, middle),
         sloped.pick(own, reach) + SLACK,
         x.fault | algebra.anywhere(x.size > _LARGEST_ANGLE),
+        causes=[x, x],
     )
 
 
@@ -177,6 +181,7 @@ def maximum(a: Form, b: Form) -> Form:
         larger(a.high, b.high),
         gap,
         gap,
+        causes=[lead],
         whole=a.whole and b.whole,
         nonnegative=a.nonnegative or b.nonnegative,
     )
@@ -203,6 +208,7 @@ def floor(x: Form) -> Form:
         several.pick(-0.5, middle),
         several.pick(0.5, half),
         x.fault | x.space.algebra.anywhere(x.size > _LARGEST_QUOTIENT),
+        causes=[x],
         whole=True,
     )
 
@@ -221,13 +227,15 @@ def gather(table: Sequence[float], index: Form) -> Form:
     low = larger(smaller(first, last) - own, min(table))
     high = smaller(larger(first, last) + own, max(table))
     whole = all(float(entry).is_integer() for entry in table)
-    return line([(index, slope)], low, high, first - slope * ends[0], own, whole=whole)
+    return line(
+        [(index, slope)], low, high, first - slope * ends[0], own, causes=[index], whole=whole
+    )
 
 
 def positive(x: Form) -> Form:
     """1 above zero and 0 below it. At zero it may be either."""
     x = x.tight
-    return _truth(x.low > 0, negated(x.high < 0), x)
+    return replace(_truth(x.low > 0, negated(x.high < 0), x), causes=[x])
 
 
 def both(a: Form, b: Form) -> Form:
@@ -250,6 +258,7 @@ def select(truth: Form, yes: Form, no: Form) -> Form:
         may.pick(may_not.pick(larger(yes.high, no.high), yes.high), no.high),
         own=(may & may_not).pick(0.5 * larger(jump.high, -jump.low), 0),
         fault=truth.fault | fault,
+        causes=truth.causes,
         whole=yes.whole and no.whole,
         nonnegative=yes.nonnegative and no.nonnegative,
     )
@@ -266,7 +275,8 @@ def rounded(x: Form, relative: float, least: float) -> Form:
 def _truth(surely: Number, possibly: Number, *sources: Form) -> Form:
     low, high = surely.pick(1, 0), possibly.pick(1, 0)
     terms = [(source, 0.0) for source in sources]
-    return line(terms, low, high, *_about(low, high), whole=True, nonnegative=True)
+    causes = [cause for source in sources for cause in source.causes]
+    return line(terms, low, high, *_about(low, high), causes=causes, whole=True, nonnegative=True)
 
 
 def _sigmoid(x: Form, name: str, tangent: Callable[[Number], tuple[Number, Number]]) -> Form:
@@ -300,7 +310,7 @@ def _monotone(
         extremes.append(((start < at) & (at < end)).pick(value - slope * at, extremes[0]))
     offset, own = _about(reduce(smaller, extremes), reduce(larger, extremes))
     ends = smaller(first, last), larger(first, last)
-    return line([(x, slope)], *ends, offset, own + unit * SLACK, fault)
+    return line([(x, slope)], *ends, offset, own + unit * SLACK, fault, causes=[x, x])
 
 
 def _about(low: Number, high: Real) -> tuple[Number, Number]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from vglgen.proof.homes import Homes, hull
 from vglgen.proof.maps import Maps
-from vglgen.proof.tubes import Follower, Outcome, Tubes
+from vglgen.proof.tube_step import Outcome
+from vglgen.proof.tubes import Follower, Tubes
 
 MOST_BYTES = 2**27  # of waiting cells; beyond this the least promising are left open
 _FINEST = 40  # halvings of one axis, which leaves a cell's ends exact in double
@@ -64,11 +65,11 @@ class Search:
         """Those that wait, and a sample of those that were given up."""
         return np.concatenate([self._abandoned, *(c for v in self._waiting.values() for c in v)])
 
-    def run(self, deadline: float, report: Callable[[Progress], None]) -> None:
+    def run(self, report: Callable[[Progress], None]) -> None:
         count = _FEWEST
         while self._volume(self._waiting_depths) > _NEGLIGIBLE:
             began = time.monotonic()
-            if began > deadline:
+            if began > self.follower.deadline:
                 break
             cells = self._next(count)
             self._decide(cells)

@@ -89,11 +89,10 @@ class Task:
         s = column(x, np.zeros(self.system.ns - self.system.nx))
         return self.problem("start", **self.system.signals(s, self.context(point)))
 
-    def resting_point(self, point: ca.SX) -> ca.SX:
-        """The model's own, for the plant's states. Zero if it has none."""
-        if not self.prior:
-            return ca.SX.zeros(self.system.nx)
-        return self.prior.state(self.context(point)[: self.system.np, 0])[: self.system.nx]
+    def distance(self, s: ca.SX, context: ca.SX) -> ca.SX:
+        """The plant's states less the model's own resting point, if it has one."""
+        rest = self.prior.state(context[: self.system.np, 0]) if self.prior else 0
+        return self.system.split(s - rest)["x"]
 
     def with_clock(self, state: ca.SX, clock: ca.SX | float) -> ca.SX:
         whole = clock * ca.SX.ones(self._loop.size)
@@ -132,7 +131,7 @@ class Task:
                 "violations": step.plant.violations,
                 "before": system.boundaries(now, context),
                 "after": system.boundaries(then, context),
-                "distance": system.split(now)["x"] - self.resting_point(point),
+                "distance": self.distance(now, context),
             }
         )
         check_operations(formula, "The model")

@@ -1,0 +1,112 @@
+"""Starts from which the compiled C fails, looked for where the proof did not close."""
+
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from vglgen.compiler.reference import Batched
+from vglgen.export.compiled import CompiledController
+from vglgen.export.source import encoded_source
+from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.system import LOOKS, Episodes
+from vglgen.proof.homes import ASTRAY
+from vglgen.proof.search import Search, depths, halves
+from vglgen.proof.task import Task
+
+_STARTS = 1024
+_MOST_STEPS, _MOST_OPERATIONS = 2**19, 2**27  # over all the runs: about a second
+
+
+class Starts(NamedTuple):
+    """One per column, as `System.sample` takes them."""
+
+    states: np.ndarray
+    contexts: np.ndarray
+
+
+class Counterexample(NamedTuple):
+    start: dict[str, float]
+    failure: str
+    steps: int
+
+
+def starts_at(task: Task, points: np.ndarray, listed: np.ndarray) -> Starts:
+    point, given = ca.SX.sym("point", len(task.axes)), ca.SX.sym("listed", task.system.nx)
+    function = Batched([point, given], [task.plant_start(point, given), task.context(point)])
+    return Starts(*function(points.T, task.listed[:, listed]))
+
+
+def unproved_starts(search: Search) -> Starts:
+    """Drawn in turn from refuted cells, from open ones by volume, and from the smallest of those.
+
+    The smallest close in on faults that are too narrow to be hit by chance.
+    """
+    rng, cells = np.random.default_rng(0), search.open_cells()
+    smallest = cells[np.argsort(-depths(cells))[:_STARTS]]
+    groups = []
+    for group in (search.refuted_cells, cells, smallest):
+        if len(group):
+            volumes = 0.5 ** (depths(group) - depths(group).min())
+            groups.append(rng.choice(group, _STARTS, p=volumes / volumes.sum()))
+    chosen = np.stack(groups, axis=1).ravel()[:_STARTS] if groups else cells
+    points = chosen["middle"] + halves(chosen) * rng.uniform(-1, 1, chosen["middle"].shape)
+    return starts_at(search.follower.task, points, chosen["listed"])
+
+
+def counterexample(
+    task: Task, starts: Starts, steps: int, distance: np.ndarray | None
+) -> Counterexample | None:
+    """The plainest failure among as many of the starts as can be run quickly."""
+    affordable = min(_MOST_STEPS, _MOST_OPERATIONS // task.problem.operations) // steps
+    starts = Starts(*(array[:, : max(affordable, 12)] for array in starts))
+    signals = task.problem.states + task.problem.parameters + task.problem.uncertain
+    for failure, badness in failures(task, starts, steps, distance).items():
+        if (badness > 0).any():
+            values = np.vstack(starts)[:, badness.argmax()].tolist()
+            start = {signal.name: value for signal, value in zip(signals, values, strict=False)}
+            return Counterexample(start, failure, steps)
+    return None
+
+
+def failures(
+    task: Task, starts: Starts, steps: int, distance: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """For each way to fail, a number for each start that is positive if it does, without noise.
+
+    `distance` bounds how far from its resting point the loop is known to come to rest.
+    """
+    system, nx, count = task.system, task.system.nx, starts.states.shape[1]
+    compiled = CompiledController(
+        system, encoded_source(task.controller, task.precision), task.precision
+    )
+    compiled.reset(count)
+    first = system.sample(np.random.default_rng(0), count, *starts).start
+    episodes = Episodes(first, starts.contexts, np.zeros((steps, system.nw, count)))
+    run = ReferencePlant(system, LOOKS).run(episodes, compiled.drive)
+
+    s, _, context, _ = system.symbols()
+    ending = Batched([s, context], [system.boundaries(s, context), task.distance(s, context)])
+    boundaries, away = ending(run.states[-1], starts.contexts)
+    scales, finite = task.controller.design.scales, np.isfinite(run.costs)
+    found = {
+        f"breaks constraint {i + 1}": np.nan_to_num(values)
+        for i, values in enumerate(run.violations)
+    }
+    if len(boundaries):
+        reached = np.nan_to_num(boundaries / scales.boundaries[:, None]).argmin(axis=0)
+        found["ends at a stop that is not its goal"] = (
+            finite & run.stopped & ~task.good_stops[reached]
+        )
+    found["diverges"] = ~finite
+    if task.must_stop:
+        found[f"reaches no rewarded stop in {steps} steps"] = ~run.stopped
+    elif task.prior:
+        low, high = np.zeros((2, nx, 1)) if distance is None else distance[..., None]
+        away, periods = away - (low + high) / 2, task.periods[:nx, None]
+        with np.errstate(all="ignore"):
+            away = np.where(periods > 0, away - periods * np.round(away / periods), away)
+            excess = (abs(away) - (high - low) / 2) / task.spread[:nx, None] - ASTRAY
+        unsettled = np.where(run.stopped, 0, np.nan_to_num(excess).max(axis=0))
+        found[f"is still far from its resting point after {steps} steps"] = unsettled
+    return found

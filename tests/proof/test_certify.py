@@ -61,7 +61,8 @@ def test_a_trained_controller_is_proved_from_every_start(converter, copied):
     assert "data:image/png" in section and found["fingerprint"] in section
 
 
-def test_one_changed_weight_voids_the_certificate_and_is_refuted(copied):
+def test_one_changed_weight_voids_the_certificate_and_is_refuted(copied, monkeypatch):
+    monkeypatch.setattr(search, "_FINEST", 5)
     controller = load(copied)
     last = [node.data for node in controller.policy.nodes if node.op == "dense"][-1]
     weights = controller.weights.copy()

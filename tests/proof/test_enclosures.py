@@ -64,6 +64,8 @@ COMPOUND = {
         lambda a, b: ((a < 1) + (b < 1)) < 2,
         lambda a, b: (1 * (a < 1) + (b < 1)) < 2,
     ),
+    "at_limit": (lambda a, b: ca.fmax(a, 0.5) <= 0.5, lambda a, b: a <= 0.5),
+    "past_limit": (lambda a, b: ca.fmin(a, 0.5) < 0.5, lambda a, b: a < 0.5),
     "tie": (lambda a, b: (a <= b) - (a < b), lambda a, b: 1 * (a == b)),
     "cancelling": (
         lambda a, b: 3 * ca.tanh(a) + b - 2.5 * (ca.tanh(a) + ca.sin(b) * a),
@@ -190,9 +192,10 @@ def test_where_a_function_is_smooth_its_error_is_of_second_order():
         assert (found["error"][k, defined] < 1e-4 / 10).all(), name
 
 
-def test_a_count_of_truths_is_compared_exactly():
+def test_ties_are_decided_for_a_count_of_truths_and_for_a_value_at_its_limit():
     found = enclosures()(centre=np.zeros((2, 1)), tangents=np.full((6, 1), 0.1))
     assert found["high"][NAMES.index("count"), 0] < 1e-9
+    assert found["low"][NAMES.index("at_limit"), 0] > 1 - 1e-9
 
 
 @pytest.mark.parametrize("precision", FORMATS)

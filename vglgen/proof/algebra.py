@@ -10,13 +10,14 @@ import numpy as np
 
 from vglgen.compiler.graph import Dense, Formula, Graph
 from vglgen.compiler.numbers import FORMATS, Number
-from vglgen.compiler.operations import OPERATIONS
 from vglgen.errors import InputError
 
 Real = Number | float
 _MOST_NODES = 250_000  # more would take minutes to compile, for a loop too large to prove anyway
 _MOST_ELEMENTS = 50_000  # of arrays, which lie on a thread's stack
 _RECOMPUTED = 4  # operations; a longer result that several loops read is stored
+# No comparison is among these: fused differently in two loops, a near tie could go both ways.
+_CHEAP = {"add", "sub", "mul", "neg", "fabs", "select", "not", "and", "or"}
 _FOLDS: dict[str, Callable[..., Any]] = {"fabs": abs, "lt": operator.lt, "not": operator.not_}
 TOO_LARGE = (
     "The loop is too large to enclose, so nothing is claimed. "
@@ -79,7 +80,8 @@ class Algebra(Graph):
         numbers = np.r_[matrix.ravel(), () if bias is None else bias]
         key = numbers.tobytes(), matrix.shape
         if key not in self._layers:
-            self._layers[key] = Dense(len(self.weights), *matrix.shape[::-1], bias is not None)
+            outputs, inputs = matrix.shape
+            self._layers[key] = Dense(len(self.weights), inputs, outputs, bias is not None)
             self.weights += numbers.tolist()
         return self._wrapped(self.add("dense", x.node, data=self._layers[key]))
 
@@ -121,8 +123,8 @@ class Algebra(Graph):
             if op in ("pack", "dense") or not self.size(index):
                 here[index] = graph.add(op, *(here[arg] for arg in args), data=data)
                 continue
-            cheap = op == "fabs" or (op != "div" and op in OPERATIONS and OPERATIONS[op].c)
-            cost[index] = (1 if cheap else 99) + sum(cost[a] for a in args if a not in here)
+            cost[index] = 1 if op in _CHEAP else _RECOMPUTED + 1
+            cost[index] += sum(cost.get(arg, 0) for arg in args if arg not in here)
             if index in whole or (uses[index] > 1 and cost[index] > _RECOMPUTED):
                 read = [i for i in self.ancestors([index], here) if i in here]
                 read = [i for i in read if self.value(i) is None]

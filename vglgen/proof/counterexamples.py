@@ -10,7 +10,7 @@ from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import LOOKS, Episodes
-from vglgen.proof.homes import ASTRAY
+from vglgen.proof.resting import ASTRAY
 from vglgen.proof.search import Search, depths, halves
 from vglgen.proof.task import Task
 

@@ -24,16 +24,18 @@ _ELEMENTARY_ULPS = 16.0
 
 
 class EmittedLaw(ControlLaw):
-    """It keeps the `ports` of its latest step, since the C's memory is the one that counts."""
+    """Of its latest step it keeps the last `ports`, and the `results` of every stage."""
 
     def __init__(self, controller: TrainedController, precision: Precision) -> None:
         law, self.format = folded(controller.policy, controller.weights), FORMATS[precision]
         super().__init__(controller.system, thaw(law.formula), self.format.dtype)
         self.weights = law.weights
         self.ports: Ports = {}
+        self.results: list[ca.SX] = []
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
         assert trace
+        self.results = []
         floats = {field.name for field in self.memory.fields} - {"clock"}
         ports = {k: v if k in floats else self._cast(v, trace) for k, v in ports.items()}
         for stage in self.stages:
@@ -43,6 +45,7 @@ class EmittedLaw(ControlLaw):
                 nodes = [trace.graph.add("summary", node) for node in trace.nodes(results["u"])]
                 results["u"] = trace.symbols(nodes)
             ports |= results
+            self.results += results.values()
         self.ports = ports
         return ports
 

@@ -29,14 +29,8 @@ class Product(NamedTuple):
     rounding: Rounding
 
 
-def _less(a: Form, b: Form, tie: float) -> Form:
-    """Between whole numbers even a tie is decided."""
-    lead = r.sub(b, a)
-    return r.positive(r.affine(lead, 1, tie) if lead.whole else lead)
-
-
 def _equal(a: Form, b: Form) -> Form:
-    return r.both(_less(a, b, 0.5), _less(b, a, 0.5))
+    return r.both(r.less(a, b, or_equal=True), r.less(b, a, or_equal=True))
 
 
 def _cos(x: Form) -> Form:
@@ -70,8 +64,8 @@ RULES: dict[str, Callable[..., Form]] = {
     **{name: getattr(r, name) for name in ["sqrt", "exp", "log", "sin", "tanh", "atan", "erf"]},
     "fmin": r.minimum,
     "fmax": r.maximum,
-    "lt": lambda a, b: _less(a, b, -0.5),
-    "le": lambda a, b: _less(a, b, 0.5),
+    "lt": r.less,
+    "le": lambda a, b: r.less(a, b, or_equal=True),
     "eq": _equal,
     "ne": lambda a, b: r.opposite(_equal(a, b)),
     "not": r.opposite,

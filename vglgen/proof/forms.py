@@ -113,9 +113,13 @@ def line(
     offset: Real = 0.0,
     own: Real = 0.0,
     fault: Number | None = None,
+    exact: bool = False,
     **known: Any,
 ) -> Form:
-    """A value between `low` and `high`, and within `own` of `Σ slope × form + offset`."""
+    """A value between `low` and `high`, and within `own` of `Σ slope × form + offset`.
+
+    The two ends are rounded outwards, unless they are `exact`.
+    """
     space = terms[0][0].space
     algebra = space.algebra
     pairs = [(form, algebra.number(slope)) for form, slope in terms]
@@ -132,8 +136,8 @@ def line(
         ],
         algebra.sum(abs(slope) * form.error for form, slope in pairs) + own,
         algebra.sum(abs(slope) * form.width for form, slope in pairs) + own,
-        low - slack,
-        high + slack,
+        algebra.number(low) if exact else low - slack,
+        algebra.number(high) if exact else high + slack,
         algebra.any(form.fault for form, _ in pairs) if fault is None else fault,
         own,
         [(form, slope.__mul__, None) for form, slope in pairs],

@@ -1,32 +1,31 @@
 """Homes: small sets round the resting point, to which the loop provably keeps coming back.
 
 The resting point moves with the parameters and uncertain values, so their ranges are cut into
-cells, each with a home of its own. Nothing here needs to be accurate: the tubes check it all.
+cells, each with a home of its own.
 """
 
 import itertools
 import math
 import time
+from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
-import casadi as ca
 import numpy as np
-from scipy.linalg import solve_discrete_lyapunov, solve_triangular
 
-from vglgen.compiler.reference import Batched
-from vglgen.compiler.symbolic import column
+from vglgen.limits import LIMITS
 from vglgen.proof.forms import SLACK
+from vglgen.proof.resting import Candidate, RestFinder
 from vglgen.proof.task import Task
 from vglgen.proof.tube_step import INSIDE, Outcome
 from vglgen.proof.tubes import Follower, Sets, Targets
 
-_RADII = 2.0 ** -np.arange(0, 12, 0.5)  # the sizes to try, in the states' spreads
-_SMALL = 0.05  # the largest radius that counts as rest, unless noise forbids it
-ASTRAY = 0.1  # spreads: a loop that rests farther than this from the model's optimum is not home
-_MOST_CELLS, _MOST_COPIES, _MOST_STEPS = 4096, 125, 100_000
-_NEWTON_STEPS, _BATCH = 12, 16
+_RADII = 2.0 ** -np.arange(12)  # the sizes to try, in the states' spreads
+_SMALL = 1 / 16  # the largest radius that counts as rest, unless noise forbids it
+_MOST_CELLS, _MOST_COPIES, _MOST_LANES = 2**16, 125, 1024
 _NOT_KEPT = "the loop does not provably stay near its resting point, within its constraints"
 _NO_END = "the task has no resting point, stop or end to reach"
+_LATE = "time ran out in the search for sets that the loop stays in"
 
 
 class Homes(NamedTuple):
@@ -40,52 +39,51 @@ class Homes(NamedTuple):
     obstacle: str  # why some cell has no home
 
 
-class _Candidate(NamedTuple):
-    anchor: np.ndarray
-    drift: np.ndarray
-    factor: np.ndarray
-    metric: np.ndarray
-    steps: int  # the time constant
+class _Cell(NamedTuple):
+    middle: np.ndarray
+    half: np.ndarray
 
 
-def find_homes(follower: Follower) -> Homes:
+class _Home(NamedTuple):
+    target: Targets
+    distance: np.ndarray
+
+
+def find_homes(follower: Follower, report: Callable[[], None] = lambda: None) -> Homes:
     """Also gives the follower the metric of the loop at rest."""
     task = follower.task
-    pending = [(np.zeros(task.varied), np.ones(task.varied))]
+    pending = deque([_Cell(np.zeros(task.varied), np.ones(task.varied))])
     if not task.may_rest:
         obstacle = "" if task.problem.ends or task.good_stops.any() else _NO_END
-        middles, halves = map(np.array, zip(*pending, strict=True))
-        return Homes(middles, halves, Targets.none(task, 1), None, 0, obstacle)
-    finder, read = _RestFinder(task), _axes_read(task)
-    cells, targets, distances, slowest, obstacle = [], [], [], 0, ""
-    while pending:
-        batch, pending = pending[:_BATCH], pending[_BATCH:]
-        late = time.monotonic() > follower.deadline
-        out_of_time = ["time ran out before a home was found"] * len(batch)
-        found = out_of_time if late else finder(np.array([middle for middle, _ in batch]))
-        for (middle, half), candidate in zip(batch, found, strict=True):
-            home = None
-            if not isinstance(candidate, str):
-                if not slowest:
-                    follower.metric = candidate.metric
-                slowest = max(slowest, candidate.steps)
-                home = _home(follower, candidate, middle, half)
-            room = len(cells) + len(pending) + _BATCH < _MOST_CELLS
+        return _joined(task, [(pending[0], obstacle)], 0)
+    finder, read, slowest = RestFinder(task), _axes_read(task), 0
+    settled: list[tuple[_Cell, _Home | str]] = []
+    turns, shifts = _copies(task)
+    while pending and time.monotonic() < follower.deadline:
+        count = min(len(pending), max(_MOST_LANES // (len(_RADII) * len(shifts)), 1))
+        cells = [pending.popleft() for _ in range(count)]
+        found = finder(np.array([cell.middle for cell in cells]))
+        hopeful = {k: each for k, each in enumerate(found) if isinstance(each, Candidate)}
+        homes: dict[int, _Home | None] = {}
+        if hopeful:
+            follower.metric = follower.metric if slowest else hopeful[min(hopeful)].metric
+            slowest = max(slowest, *(each.steps for each in hopeful.values()))
+            trial = _Trial(follower, [cells[k] for k in hopeful], list(hopeful.values()), shifts)
+            homes = dict(zip(hopeful, trial.homes(turns), strict=True))
+        for k, (cell, candidate) in enumerate(zip(cells, found, strict=True)):
             # Where the loop does not rest at all, a smaller cell helps only near an edge.
-            hopeful = half[read].max(initial=0) > (1 / 16 if isinstance(candidate, str) else 2**-20)
-            if home is None and room and hopeful and not late:
-                step = np.eye(task.varied)[read[int(half[read].argmax())]] * half / 2
-                pending += [(middle - step, half - step), (middle + step, half - step)]
-                continue
-            cells.append((middle, half))
-            targets.append(home[0] if home else Targets.none(task, 1))
-            distances += [home[1]] if home else []
-            if not home and not obstacle:
-                obstacle = candidate if isinstance(candidate, str) else _NOT_KEPT
-    middles, halves = map(np.array, zip(*cells, strict=True))
-    joined = Targets(*map(np.concatenate, zip(*targets, strict=True)))
-    distance = hull(np.array(distances)) if distances else None
-    return Homes(middles, halves, joined, distance, min(12 * slowest, _MOST_STEPS), obstacle)
+            divisible = cell.half[read].max(initial=0) > (2**-20 if k in hopeful else 2**-4)
+            if home := homes.get(k):
+                settled.append((cell, home))
+            elif divisible and len(settled) + len(pending) < _MOST_CELLS:
+                step = np.eye(task.varied)[read[cell.half[read].argmax()]] * cell.half / 2
+                pending += [_Cell(cell.middle + way, cell.half - step) for way in (-step, step)]
+            elif time.monotonic() < follower.deadline:
+                settled.append((cell, candidate if isinstance(candidate, str) else _NOT_KEPT))
+            else:
+                pending.append(cell)
+        report()
+    return _joined(task, [(cell, _LATE) for cell in pending] + settled, 12 * slowest)
 
 
 def hull(boxes: np.ndarray) -> np.ndarray:
@@ -93,64 +91,95 @@ def hull(boxes: np.ndarray) -> np.ndarray:
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
 
-def _home(
-    follower: Follower, candidate: _Candidate, middle: np.ndarray, half: np.ndarray
-) -> tuple[Targets, np.ndarray] | None:
-    """The largest set that leads into a small one which leads back into itself, and its bounds."""
-    task, (anchor, drift, factor, _, steps) = follower.task, candidate
-    turns, shifts = _copies(task, anchor)
-    shape = solve_triangular(factor, np.eye(task.size), lower=True)
-    # The inverse, and the test for being inside, must round by far less than is allowed for.
-    sizes = abs(anchor) + abs(shifts).max(axis=0) + abs(drift).sum(axis=1) + abs(factor).sum(axis=1)
-    radii = _RADII[SLACK * task.size * (abs(shape) @ sizes).sum() < 0.1 * (1 - INSIDE) * _RADII]
-    if not len(radii):
-        return None
+def _joined(task: Task, settled: list[tuple[_Cell, _Home | str]], steps: int) -> Homes:
+    none, found = Targets.none(task, 1), [home for _, home in settled]
+    targets = [none if isinstance(home, str) else home.target for home in found]
+    distances = [home.distance for home in found if isinstance(home, _Home)]
+    return Homes(
+        np.array([cell.middle for cell, _ in settled]),
+        np.array([cell.half for cell, _ in settled]),
+        Targets(*map(np.concatenate, zip(*targets, strict=True))),
+        hull(np.array(distances)) if distances else None,
+        steps,
+        next((reason for reason in found if isinstance(reason, str)), ""),
+    )
 
-    def leads(starts: np.ndarray, ends: np.ndarray, patience: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each pair of radii, whether every copy of the one leads into that of the other."""
-        count, rest = len(starts) * len(shifts), len(task.axes) - task.varied
-        start, end = (np.repeat(r, len(shifts))[:, None, None] for r in (starts, ends))
-        anchors = np.tile(anchor + shifts, (len(starts), 1))
 
-        def each(value: np.ndarray) -> np.ndarray:
-            return np.broadcast_to(value, (count, *value.shape))
+class _Trial:
+    """Candidates for some cells, each tried at every radius and in every copy."""
 
-        sets = Sets(
-            each(np.r_[middle, np.zeros(rest)]),
-            each(np.r_[half, np.zeros(rest)]),
-            anchors + drift @ middle,
-            each(np.c_[drift * half, np.zeros((task.size, rest))]),
-            factor * start / INSIDE,
+    def __init__(
+        self, follower: Follower, cells: list[_Cell], found: list[Candidate], shifts: np.ndarray
+    ) -> None:
+        self.follower, self.task, self.shifts = follower, follower.task, shifts
+        self.middle, self.half = map(np.array, zip(*cells, strict=True))
+        self.anchor, self.drift, self.factor, _, self.steps = map(
+            np.array, zip(*found, strict=True)
         )
-        targets = Targets(anchors, each(drift), shape / end, np.zeros(count))
-        tubes = follower(sets, targets, min(patience * steps, _MOST_STEPS), task.clock_limit)
-        proved = (tubes.outcome == Outcome.PROVED).reshape(len(starts), -1).all(axis=1)
-        moved = shifts[:, None, : task.system.nx]
-        visited = tubes.visited.reshape(len(starts), len(shifts), 2, -1) - moved
-        return proved, visited + SLACK * (abs(visited) + abs(moved)) * np.array([[-1], [1]])
+        self.shape = np.tril(np.linalg.inv(self.factor))
 
-    kept, visited = leads(radii, radii, 8)
-    small = np.flatnonzero(kept & (radii <= (1 if task.system.nw else _SMALL)))
-    if not len(small):
-        return None
-    # The very smallest is reached only in the limit.
-    inner = small[max(len(small) - 2, 0)]
-    arrives, _ = leads(radii[: inner + 1], np.full(inner + 1, radii[inner]), 24)
-    outer = radii[arrives.argmax() if arrives.any() else inner]
-    target = Targets(anchor[None], drift[None], shape[None] / outer, np.array([float(turns)]))
-    return target, hull(visited[inner])
+    def homes(self, turns: int) -> list[_Home | None]:
+        """A small set that leads back into itself, and the largest that leads into that."""
+        allowed = self._resolved() & (self.task.system.nw > 0 or _RADII <= _SMALL)
+        cells, rungs = np.nonzero(allowed)
+        kept, visited = self._leads(cells, rungs, rungs, 8)
+        # The very smallest is reached only in the limit, so the one above it is taken.
+        chosen = [np.flatnonzero(kept & (cells == k))[-2:][:1] for k in range(len(allowed))]
+        inner = np.array([rungs[trial].max(initial=-1) for trial in chosen])
+        cells, rungs = np.nonzero(np.arange(len(_RADII)) < inner[:, None])
+        arrives, _ = self._leads(cells, rungs, inner[cells], 24)
+
+        homes: list[_Home | None] = [None] * len(allowed)
+        for k in np.flatnonzero(inner >= 0).tolist():
+            radius = _RADII[rungs[arrives & (cells == k)].min(initial=inner[k])]
+            shape, reach = self.shape[[k]] / radius, np.array([float(turns)])
+            target = Targets(self.anchor[[k]], self.drift[[k]], shape, reach)
+            homes[k] = _Home(target, hull(visited[chosen[k][0]]))
+        return homes
+
+    def _resolved(self) -> np.ndarray:
+        """The radii at which `INSIDE` covers the rounding of the shape, and of testing it."""
+        sizes = abs(self.anchor) + abs(self.shifts).max(axis=0)
+        sizes += abs(self.drift).sum(axis=2) + abs(self.factor).sum(axis=2)
+        rounding = SLACK * self.task.size * np.einsum("kij,kj->k", abs(self.shape), sizes)
+        residual = abs(self.shape @ self.factor - np.eye(self.task.size)).sum(axis=(1, 2))
+        return rounding[:, None] / _RADII + residual[:, None] < 0.1 * (1 - INSIDE)
+
+    def _leads(
+        self, cells: np.ndarray, starts: np.ndarray, ends: np.ndarray, patience: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each copy of one radius leads into that of another, and bounds on the way."""
+        task, copies, nx = self.task, len(self.shifts), self.task.system.nx
+        if not len(cells):
+            return np.zeros(0, bool), np.zeros((0, copies, 2, nx))
+        each = np.repeat(cells, copies)
+        start, end = (_RADII[np.repeat(rungs, copies), None, None] for rungs in (starts, ends))
+        shifts = np.tile(self.shifts, (len(cells), 1))
+        middle, half, drift = self.middle[each], self.half[each], self.drift[each]
+        anchor = self.anchor[each] + shifts
+
+        def padded(array: np.ndarray) -> np.ndarray:
+            return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, len(task.axes) - task.varied)])
+
+        centre, factor = anchor + np.einsum("kij,kj->ki", drift, middle), self.factor[each] * start
+        sets = Sets(
+            padded(middle), padded(half), centre, padded(drift * half[:, None]), factor / INSIDE
+        )
+        targets = Targets(anchor, drift, self.shape[each] / end, np.zeros(len(each)))
+        steps = min(patience * int(self.steps[cells].max()), LIMITS["horizon"])
+        tubes = self.follower(sets, targets, steps, task.clock_limit)
+        visited = tubes.visited - shifts[:, None, :nx]
+        visited += SLACK * (abs(visited) + abs(shifts[:, None, :nx])) * np.array([[-1], [1]])
+        proved = (tubes.outcome == Outcome.PROVED).reshape(-1, copies).all(axis=1)
+        return proved, visited.reshape(-1, copies, 2, nx)
 
 
-def _copies(task: Task, anchor: np.ndarray) -> tuple[int, np.ndarray]:
+def _copies(task: Task) -> tuple[int, np.ndarray]:
     """A home is proved anew at each whole turn, since rounding is not periodic."""
-    rows = np.flatnonzero(task.periods)
-    states = task.problem.states
-    away = [
-        max(abs(states[i].low - anchor[i]), abs(states[i].high - anchor[i])) / task.periods[i]
-        for i in rows
-    ]
+    rows, states = np.flatnonzero(task.periods), task.problem.states
+    spans = [(states[i].high - states[i].low) / task.periods[i] for i in rows]
     most = int((_MOST_COPIES ** (1 / max(len(rows), 1)) + 1e-9 - 1) / 2)
-    turns = math.ceil(min(max(away) + 2, most)) if away else 0
+    turns = math.ceil(min(max(spans) + 2, most)) if spans else 0
     shifts = np.zeros(((2 * turns + 1) ** len(rows), task.size))
     shifts[:, rows] = list(itertools.product(range(-turns, turns + 1), repeat=len(rows)))
     return turns, shifts * task.periods
@@ -160,75 +189,3 @@ def _axes_read(task: Task) -> list[int]:
     """Some uncertain values only choose the start."""
     inputs = (node.data for node in task.step.nodes if node.op == "input")
     return sorted(index for name, index in inputs if name == "point")
-
-
-class _RestFinder:
-    """Where the loop comes to rest, by running it in float64 and then by Newton's method."""
-
-    def __init__(self, task: Task) -> None:
-        self.task, system, loop = task, task.system, task.controller.loop
-        state, point = ca.SX.sym("state", task.size), ca.SX.sym("point", task.varied)
-        whole, context = task.with_clock(state, task.clock_limit), task.context(point)
-        noise = ca.SX.zeros(system.nw)
-        following = task.going_on(loop.step(whole, context, noise), whole, context, noise)[
-            task.rows
-        ]
-        self._step = Batched([state, point], [following])
-        slopes = [ca.jacobian(following, wrt).T for wrt in (state, point)]
-        self._linearised = Batched([state, point], [following, *slopes])
-        p = context[: system.np, 0]
-        central = system.central_start(task.controller.design.scales.contexts[: system.np, 0])
-        guess = task.prior.state(p) if task.prior else column(central)
-        self._guess = Batched([point], [loop.start(guess, context)[task.rows]])
-        self._known = np.array(
-            [axis in task.problem.parameters for axis in task.axes[: task.varied]]
-        )
-
-    def __call__(self, points: np.ndarray) -> list[_Candidate | str]:
-        """For each point, a candidate or the reason why there is none."""
-        task, count, nx = self.task, len(points), self.task.system.nx
-        # The second half has the nominal plant, which is the one that the model's optimum is for.
-        both = np.r_[points, points * self._known].T
-        (guess,) = self._guess(both)
-        state = guess
-        with np.errstate(all="ignore"):
-            for _ in range(min(2 * task.problem.horizon, 1000)):
-                (state,) = self._step(state, both)
-            for _ in range(_NEWTON_STEPS):
-                following, slope, push = self._linearised(state, both)
-                slope = (
-                    slope.T.reshape(-1, task.size, task.size) * task.spread / task.spread[:, None]
-                )
-                slope = np.nan_to_num(slope, posinf=0, neginf=0)
-                inverse = np.linalg.pinv(np.eye(task.size) - slope)
-                miss = (following - state).T / task.spread
-                state = state + ((inverse @ miss[..., None])[..., 0] * task.spread).T
-            astray = abs(state - guess).T[count:, :nx] / task.spread[:nx]
-        push = push.T.reshape(2 * count, task.size, task.varied) / task.spread[:, None]
-        found: list[_Candidate | str] = []
-        for k in range(count):
-            settles = abs(miss[k]).max() < 1e-6 and np.isfinite(push[k]).all()
-            radius = abs(np.linalg.eigvals(slope[k])).max()
-            if not (settles and radius < 1 - 1e-6):
-                found.append("the loop has no stable resting point")
-            elif task.prior and not astray[k].max() <= ASTRAY:
-                name = task.problem.states[int(np.nan_to_num(astray[k], nan=np.inf).argmax())].name
-                found.append(f"the loop rests with '{name}' far from the model's resting point")
-            else:
-                drift = task.spread[:, None] * (inverse[k] @ push[k])
-                found.append(self._shaped(state[:, k] - drift @ points[k], drift, slope[k], radius))
-        return found
-
-    def _shaped(
-        self, anchor: np.ndarray, drift: np.ndarray, slope: np.ndarray, radius: float
-    ) -> _Candidate | str:
-        """The home is long where errors linger, and the metric weighs what they lead to."""
-        spread, unit = self.task.spread, np.eye(self.task.size)
-        reach, effect = (solve_discrete_lyapunov(a, unit) for a in (slope, slope.T))
-        try:
-            factor = np.linalg.cholesky(reach / reach.diagonal().max())
-            metric = np.linalg.cholesky(effect[::-1, ::-1]).T[::-1, ::-1]
-        except np.linalg.LinAlgError:
-            return "the loop is too nearly unstable at its resting point"
-        steps = math.ceil(1 / (1 - radius)) + self.task.size
-        return _Candidate(anchor, drift, spread[:, None] * factor, metric / spread, steps)

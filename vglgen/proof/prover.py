@@ -16,6 +16,7 @@ from vglgen.proof.tube_step import Outcome
 from vglgen.proof.tubes import Follower
 
 _PATIENCE = 4  # horizons, in which a run should have come near its resting point or its stop
+_FOR_TUBES = 0.3  # of the time, which the search for homes leaves
 _LAST_SECONDS = 2.0  # for the counterexample
 
 
@@ -28,8 +29,11 @@ def prove(
 ) -> Certificate:
     """`deadline` is on the clock of `time.monotonic`."""
     follower, problem = Follower(task, threads), task.problem
-    follower.deadline = deadline - min(_LAST_SECONDS, max(deadline - time.monotonic(), 0) / 5)
-    homes = find_homes(follower)
+    left = max(deadline - time.monotonic(), 0)
+    deadline -= min(_LAST_SECONDS, left / 5)
+    follower.deadline = deadline - _FOR_TUBES * left
+    homes = find_homes(follower, lambda: report(Progress(0.0, 0.0, 0)))
+    follower.deadline = deadline
     steps = problem.horizon
     if not problem.ends:
         waited = _PATIENCE * problem.horizon + task.clock_limit + homes.steps

@@ -17,8 +17,9 @@ Tangents = Callable[[Number], Sequence[tuple[Number, Number]]]
 
 
 def add(a: Form, b: Form) -> Form:
-    known = {"whole": a.whole and b.whole, "nonnegative": a.nonnegative and b.nonnegative}
-    return line([(a, 1), (b, 1)], a.low + b.low, a.high + b.high, **known)
+    whole, nonnegative = a.whole and b.whole, a.nonnegative and b.nonnegative
+    ends = a.low + b.low, a.high + b.high
+    return line([(a, 1), (b, 1)], *ends, whole=whole, nonnegative=nonnegative)
 
 
 def sub(a: Form, b: Form) -> Form:
@@ -34,6 +35,7 @@ def affine(x: Form, slope: float, offset: float = 0.0) -> Form:
         low * slope + offset,
         high * slope + offset,
         offset,
+        exact=(abs(slope), offset) == (1, 0),
         whole=x.whole and float(slope).is_integer() and float(offset).is_integer(),
         nonnegative=x.nonnegative and slope >= 0 and offset >= 0,
     )
@@ -181,6 +183,7 @@ def maximum(a: Form, b: Form) -> Form:
         larger(a.high, b.high),
         gap,
         gap,
+        exact=True,
         causes=[lead],
         whole=a.whole and b.whole,
         nonnegative=a.nonnegative or b.nonnegative,
@@ -238,6 +241,16 @@ def positive(x: Form) -> Form:
     return replace(_truth(x.low > 0, negated(x.high < 0), x), causes=[x])
 
 
+def less(a: Form, b: Form, or_equal: bool = False) -> Form:
+    """A tie is decided between whole numbers, and for a value that is held at a limit."""
+    a, b, lead = a.tight, b.tight, sub(b, a)
+    lead = (affine(lead, 1, or_equal - 0.5) if lead.whole else lead).tight
+    surely = negated(b.low < a.high) if or_equal else a.high < b.low
+    possibly = negated(b.high < a.low) if or_equal else a.low < b.high
+    truth = _truth(surely | (lead.low > 0), possibly & negated(lead.high < 0), a, b, lead)
+    return replace(truth, causes=[lead])
+
+
 def both(a: Form, b: Form) -> Form:
     return _truth((a.low > 0.5) & (b.low > 0.5), (a.high > 0.5) & (b.high > 0.5), a, b)
 
@@ -258,6 +271,7 @@ def select(truth: Form, yes: Form, no: Form) -> Form:
         may.pick(may_not.pick(larger(yes.high, no.high), yes.high), no.high),
         own=(may & may_not).pick(0.5 * larger(jump.high, -jump.low), 0),
         fault=truth.fault | fault,
+        exact=True,
         causes=truth.causes,
         whole=yes.whole and no.whole,
         nonnegative=yes.nonnegative and no.nonnegative,
@@ -268,8 +282,8 @@ def rounded(x: Form, relative: float, least: float) -> Form:
     """What the C holds, where `x` is the exact result of its operation."""
     own = relative * x.size + least
     fault = x.fault | x.space.algebra.anywhere(negated(x.size < HUGE))
-    known = {"whole": x.whole, "nonnegative": x.nonnegative}
-    return line([(x, 1)], x.low - own, x.high + own, 0, own, fault, **known)
+    ends = x.low - own, x.high + own
+    return line([(x, 1)], *ends, 0, own, fault, whole=x.whole, nonnegative=x.nonnegative)
 
 
 def _truth(surely: Number, possibly: Number, *sources: Form) -> Form:

@@ -73,11 +73,8 @@ class Search:
                 break
             cells = self._next(count)
             self._decide(cells)
-            report(
-                Progress(
-                    *(float(self.share(o)) for o in (Outcome.PROVED, Outcome.REFUTED)), self.cells
-                )
-            )
+            proved, refuted = self.share(Outcome.PROVED), self.share(Outcome.REFUTED)
+            report(Progress(float(proved), float(refuted), self.cells))
             rate = len(cells) / max(time.monotonic() - began, 1e-6)
             count = int(
                 np.clip(rate * _BATCH_SECONDS, _FEWEST, min(2 * len(cells) + _FEWEST, _MOST))

@@ -60,9 +60,9 @@ class Task:
         s, _, context, _ = system.symbols()
         costs = Batched([s, context], [problem("stop_costs", **system.signals(s, context))])
         (sampled,) = costs(scales.states, scales.contexts)
-        rewarded = (sampled < 0).all(axis=1)
+        rewarded, penalised = sampled.max(axis=1) < 0, sampled.min(axis=1) > 0
         self.must_stop = bool(rewarded.any())
-        self.good_stops = rewarded if self.must_stop else ~(sampled > 0).all(axis=1)
+        self.good_stops: np.ndarray = rewarded if self.must_stop else ~penalised
 
     @property
     def volume(self) -> float:
@@ -124,6 +124,7 @@ class Task:
         context = self.context(point)
         step = self._loop.step(state, context, noise, trace, looks=LOOKS)
         now, then = state[: system.ns], self.going_on(step, state, context, noise)[: system.ns]
+        # The memory that counts is the C's, and not the plant's exact record of it.
         following = self._state(self._law.ports | {"x": system.split(then)["x"]})
         formula = trace.formula(
             {
@@ -131,6 +132,7 @@ class Task:
                 "violations": step.plant.violations,
                 "before": system.boundaries(now, context),
                 "after": system.boundaries(then, context),
+                "results": column(*self._law.results),  # if one is not finite, the C falls back
                 "distance": self.distance(now, context),
             }
         )

@@ -14,7 +14,7 @@ from vglgen.proof.forms import Form, Space, blame, remainder
 from vglgen.proof.task import Task
 
 INSIDE = 0.999  # of a target's radius; what is left covers the rounding of the test
-_SWOLLEN = 2.0  # of a state's spread: a tube with such a remainder is given up
+_SWOLLEN = 0.5  # of a state's spread: a tube with such a remainder is given up
 
 Vectors = dict[str, list[Number]]
 
@@ -70,7 +70,7 @@ class TubeStep:
         box, ball = rows(old["generators"], task.size), lower(algebra, old["factor"], task.size)
         inputs = {
             "state": [space.form(c, [*box[i], *ball[i]]) for i, c in enumerate(old["centre"])],
-            "clock": [space.form(*old["clock"])],
+            "clock": [space.form(old["clock"][0])],
             "point": _point(space, old["middle"], old["half"]),
             "noise": [space.form(0.0, (), task.sigmas) for _ in range(task.system.nw)],
         }

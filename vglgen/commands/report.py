@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from vglgen.evidence.bench import Bench
 from vglgen.evidence.collection import collect_evidence
 from vglgen.evidence.faults import Degradation
 from vglgen.evidence.findings import LEVELS, Level, Reason, reasons
-from vglgen.evidence.gap import Gap, affordable_starts
+from vglgen.evidence.gap import Gap
 from vglgen.evidence.maps import state_pairs
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.export.compiled import FLAGS
@@ -30,11 +29,12 @@ from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import description
 from vglgen.export.targets import TARGETS, cross_compile, target_named
 from vglgen.export.verification import verify_sources
-from vglgen.io.files import check_writable
+from vglgen.io.files import check_writable, command_line
 from vglgen.io.outputs import unclaimed, write_outputs
 from vglgen.limits import whole_number
 from vglgen.loop.system import Episodes
 from vglgen.model.loading import ModelSource
+from vglgen.optimum.shooting import affordable_starts
 from vglgen.plots.page import page
 from vglgen.saved.file import to_json
 
@@ -117,6 +117,9 @@ def report(
             reasons=given,
             footprints=chips,
             provenance=_provenance(bench, path, starts, seed),
+            replays=[
+                each.replay(path, *_plant_option(plant)) for each in bench.audit.verdict.failures
+            ],
             replay=_replay(bench, path, plant, starts, seed),
         )
     write_outputs({html: text.encode(errors="replace")}, named=[html])
@@ -177,11 +180,17 @@ def _code(bench: Bench, path: Path, targets: list[str]) -> tuple[list[Reason], l
 def _replay(
     bench: Bench, path: Path, plant: ModelSource | None, starts: str | Path | None, seed: int
 ) -> str:
-    words = ["vglgen", "simulate", str(path)]
-    if plant is not None:
-        words += ["--plant", str(plant) if isinstance(plant, str | Path) else "PLANT.py"]
+    words = ["vglgen", "simulate", str(path), *_plant_option(plant)]
     words += ["--starts", str(starts)] * (starts is not None) + ["--seed", str(seed)] * bool(seed)
-    return shlex.join(words + ["--precision", bench.precision])
+    return command_line(words + ["--precision", bench.precision])
+
+
+def _plant_option(plant: ModelSource | None) -> list[str]:
+    return (
+        []
+        if plant is None
+        else ["--plant", str(plant) if isinstance(plant, str | Path) else "PLANT.py"]
+    )
 
 
 def _provenance(bench: Bench, path: Path, starts: str | Path | None, seed: int) -> dict[str, str]:

@@ -1,18 +1,21 @@
 """`vglgen train`."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vglgen.audit.verdict import Verdict
+from vglgen.audit.verdict import AuditFailed, Verdict
+from vglgen.commands.auditing import may_be_handed_over
 from vglgen.commands.emit_c import Emitted, checked_sources
-from vglgen.commands.locate import GENERATED, UNFINISHED, precision_beside
+from vglgen.commands.locate import FAILED, GENERATED, UNFINISHED, precision_beside
 from vglgen.commands.resume import keep, resumed
 from vglgen.compiler.numbers import Precision
+from vglgen.errors import InputError, VglgenError
 from vglgen.io.files import check_writable
-from vglgen.io.outputs import write_outputs
+from vglgen.io.outputs import is_ours, write_outputs
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import Stopped, train_controller
@@ -64,7 +67,19 @@ def save(
             files, emitted = checked_sources(controller, file, precision, **options)
     except KeyboardInterrupt:
         raise keep(controller, file) from None
+    except VglgenError as error:
+        kept = file.with_suffix(UNFINISHED)
+        with contextlib.suppress(InputError):  # the disk may be full
+            write_outputs({kept: serialised(controller)})
+            error.args = (f"{error}\nThe trained controller is kept in {kept}.",)
+        raise
     backups = write_outputs(files | {file: serialised(controller)})
+    if (
+        controller.verdict
+        and controller.verdict.passed
+        and is_ours(failed := file.with_suffix(FAILED))
+    ):
+        failed.unlink(missing_ok=True)
     checkpoint, settings = file.with_suffix(UNFINISHED), controller.record.settings
     if settings["resume"] and settings["init"] == checkpoint.name:
         checkpoint.unlink(missing_ok=True)
@@ -86,6 +101,12 @@ def trained(
         controller = train_controller(problem, settings, on_progress)
     except Stopped as stopped:
         raise keep(stopped.controller, file) from None
+    if controller.verdict and not may_be_handed_over(controller):
+        kept = file.with_suffix(FAILED)
+        write_outputs({kept: serialised(controller)})
+        raise AuditFailed(
+            controller.verdict, kept, f"No C was written. It is kept as {kept}, for study."
+        )
     scores = controller.record.scores
     return controller, Trained(
         name=problem.name,

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from vglgen.analysis.design import Design
 from vglgen.analysis.equilibria import Equilibrium, equilibria_at_rest
-from vglgen.analysis.prior import Prior, with_resting_input
+from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
+from vglgen.audit.audit import Audit, audit
 from vglgen.compiler.numbers import Precision
-from vglgen.evidence.outcomes import Referee
+from vglgen.evidence.outcomes import SuccessRule
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.loop.law import ControlLaw
@@ -20,7 +22,7 @@ from vglgen.loop.wiring import Wiring
 from vglgen.optimum.guesses import guesses
 from vglgen.optimum.shooting import OptimalControl, Plan
 from vglgen.problem import Problem
-from vglgen.saved.controller import Design, TrainedController
+from vglgen.saved.controller import TrainedController
 
 _CHEAP = 600  # operations in a step of the plant
 
@@ -40,13 +42,12 @@ class Bench:
         self.loop, self.last_optima = self.controller.loop, list[Plan | None]()
         if self.other:
             Wiring(self.controller.problem, self.other)  # a mismatch is refused before any work
-            rested = with_resting_input(self.other, self.prior) if self.prior else self.other
-            self.loop = self.loop.on(System(rested))
+            self.loop = self.loop.on(System(self.design.completed(self.other)))
         self.system = self.loop.plant
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(System(self.other)) if self.other else self.controller.design
+        return Design.of(System(self.other), robust=False) if self.other else self.controller.design
 
     @property
     def scales(self) -> Scales:
@@ -67,8 +68,8 @@ class Bench:
         return ReferencePlant(self.system, LOOKS)
 
     @cached_property
-    def referee(self) -> Referee:
-        return Referee(self.system, self.scales, self.prior)
+    def success(self) -> SuccessRule:
+        return SuccessRule(self.system, self.scales, self.prior)
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -85,7 +86,13 @@ class Bench:
         return law_drive(ControlLaw(self.system, self.prior.clipped_lqr))
 
     @cached_property
+    def audit(self) -> Audit:
+        own, plant = self.controller, self.system if self.other else None
+        return audit(own.system, own.policy, own.weights, plant)
+
+    @cached_property
     def equilibria(self) -> list[Equilibrium]:
+        """On the nominal plant as written, for plots. The audit looks further."""
         return equilibria_at_rest(self.loop, self.scales, self.prior)
 
     def on(self, plant: Problem) -> "Bench":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vglgen.evidence.bench import Bench
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import Episodes
 from vglgen.optimum.shooting import Plan
 
 
@@ -24,14 +24,7 @@ class Gap:
     worst: float = math.nan  # the same for one start, with |optimum| at least a tenth of its mean
     lqr: float | None = None  # the mean gap of clipped LQR
     hedged: bool = False  # the controller also pays for noise or uncertainty that is absent here
-
-
-def affordable_starts(system: System) -> int:
-    """How many starts IPOPT solves in some tens of seconds."""
-    size = system.ns + system.nu + 4
-    work = system.problem.horizon * size * max(size, system.problem.operations // 64)
-    work *= 4 if system.problem.strict_stops else 1
-    return 0 if work > 4_000_000 else min(max(800_000 // work, 1), 32)
+    broken: int = 0  # starts where it breaks a constraint that IPOPT keeps; there is then no gap
 
 
 def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | None = None) -> Gap:
@@ -43,9 +36,17 @@ def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | Non
     if not len(solved):
         return Gap(0, unsolved)
     episodes = episodes[solved]
-    own = bench.referee(episodes, bench.run(episodes))
+    own = bench.success(episodes, bench.run(episodes))
     found = np.array([plan.cost for plan in plans if plan])
-    optima = np.where((own.violations <= 0).all(axis=0), np.minimum(found, own.costs), found)
+    if broken := int(bench.success.breaks(own.violations).any(axis=0).sum()):
+        return Gap(
+            len(solved),
+            unsolved,
+            cost=float(own.costs.mean()),
+            optimum=float(found.mean()),
+            broken=broken,
+        )
+    optima = np.minimum(found, own.costs)
     typical = abs(optima).mean()
     lqr = bench.lqr and bench.plant.run(episodes, bench.lqr).costs.mean()
     return Gap(
@@ -58,7 +59,7 @@ def measure_gap(bench: Bench, episodes: Episodes, plans: list[Plan | None] | Non
         mean=_excess(own.costs.mean(), optima.mean()),
         worst=max(_excess(c, o, typical / 10) for c, o in zip(own.costs, optima, strict=True)),
         lqr=None if lqr is None else _excess(lqr, optima.mean()),
-        hedged=bool(bench.system.nw or bench.system.problem.uncertain),
+        hedged=bench.system.hedged,
     )
 
 

@@ -28,7 +28,14 @@ def restored(problem: Problem) -> Problem:
         len(p.integrals),
     ]
     outputs = {"dynamics": nx, "start": nx, "resting_input": nu, "errors": len(p.integrals)}
-    outputs |= {"stops": stops, "stop_costs": stops, "cost": 1, "cost_rate": 1, "terminal_cost": 1}
+    outputs |= {
+        "stops": stops,
+        "stop_costs": stops,
+        "binding": 1,
+        "cost": 1,
+        "cost_rate": 1,
+        "terminal_cost": 1,
+    }
     ranged = (*p.states, *p.parameters, *p.uncertain)
     rules = {
         "sizes": nx and nu and max(sizes) <= LIMITS["signals of one kind"],
@@ -76,7 +83,9 @@ def _sound(signal: Signal) -> bool:
     return ordered and min(sizes) >= 0 and all(map(fits_float, (*sizes, signal.initial or 0)))
 
 
-def check_design(system: System, scales: Scales, points: np.ndarray, rests: list[Rest]) -> None:
+def check_design(
+    system: System, scales: Scales, points: np.ndarray, rests: list[Rest], offsets: np.ndarray
+) -> None:
     ns, nu, problem, samples = system.ns, system.nu, system.problem, scales.states.shape[-1]
     sizes = (scales.spread, scales.command_spread, scales.constraints, scales.boundaries)
     shapes = [
@@ -91,6 +100,15 @@ def check_design(system: System, scales: Scales, points: np.ndarray, rests: list
         (scales.contexts, (system.nc, samples)),
         (points, (len(rests), system.np) if rests else (0,)),
     ]
+    shapes += (
+        [
+            (offsets, (len(offsets), ns)),
+            (rests[0].value, (ns, ns)),
+            (rests[0].hessian, (ns + nu, ns + nu)),
+        ]
+        if rests
+        else []
+    )
     for rest in rests:
         shapes += [(rest.state, (ns,)), (rest.command, (nu,)), (rest.slope, (nu,))]
         shapes += [(rest.gain, (nu, ns)), (rest.curvature, (nu, nu))]

@@ -22,6 +22,7 @@ from vglgen.proof.task import Task
 from vglgen.saved.file import load
 
 MODELS = {path.stem: path for path in sorted(bundled("models").glob("*.py"))}
+SMALL = {"hidden": (10, 10)}
 
 
 def sampled_failures(file: Path, steps: int, count: int = 256) -> float:
@@ -35,7 +36,9 @@ def sampled_failures(file: Path, steps: int, count: int = 256) -> float:
 def row(name: str, folder: Path, seconds: float, threads: int) -> str:
     file = folder / f"{name}.vgl"
     if not file.exists():
-        vglgen.train(MODELS.get(name) or PLANTS[name](), out=folder, threads=threads)
+        # A small network is cheaper to enclose. The bundled models keep their defaults.
+        model, options = (MODELS[name], {}) if name in MODELS else (PLANTS[name](), SMALL)
+        file = vglgen.train(model, out=folder, threads=threads, **options).file
     before = sum(os.times()[:4])  # the compiler's time too
     try:
         result = vglgen.certify(file, seconds, threads=threads)

@@ -94,7 +94,7 @@ PLANTS = {
     "pendulum_strong": lambda: pendulum("pendulum_strong", 6.0),
     "pendulum_weak": lambda: pendulum("pendulum_weak", 0.75),
     "path_tracking": path_tracking,
-    "planar_quadrotor": lambda: quadrotor(0.35),
+    "planar_quadrotor": lambda: quadrotor(0.6),
     "cartpole_balance": cartpole,
     "winding": winding,
 }

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from vglgen.analysis.design import Design
 from vglgen.compiler.symbolic import column
 from vglgen.loop.policy import freeze
 from vglgen.loop.system import System
 from vglgen.model.loading import load_problem
-from vglgen.saved.controller import Design, Record, TrainedController
+from vglgen.saved.controller import Record, TrainedController
 from vglgen.saved.file import serialised
 
 
@@ -20,7 +21,7 @@ def controller_of(model, policy, weights=()):
     record = Record("0", {"method": "auto", "seed": 0}, {"cost": 0.0}, ())
     formula = freeze(lambda *given: column(policy(*given)), system)
     controller = TrainedController(problem, formula, np.array(weights, float), region, record)
-    return replace(controller, saved_design=Design.of(system))
+    return replace(controller, saved_design=Design.of(system, robust=False))
 
 
 def written(folder, model, law):

@@ -13,6 +13,9 @@ from running import as_json, invoke
 import vglgen
 from vglgen import Model
 from vglgen.commands.certify import proof_section, unproved_starts, valid_certificate
+from vglgen.export import routines
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.stages.limiter import Limiter
 from vglgen.proof import search
 from vglgen.proof.claim import percent, rounded
 from vglgen.saved.file import load, serialised
@@ -261,3 +264,15 @@ def test_a_bad_option_is_named(option, copied):
 def test_figures_are_never_rounded_in_their_own_favour():
     assert (percent(1 - 1e-15), percent(1.0), percent(0.0)) == ("99.9999%", "100%", "0%")
     assert (rounded(-0.01101, 2), rounded(0.01101, 2, up=True)) == ("-0.012", "0.012")
+
+
+def test_a_stage_of_the_c_that_the_proof_does_not_know_is_refused_by_name(tmp_path, monkeypatch):
+    def law(*arguments):
+        made = ControlLaw(*arguments)
+        made.stages.append(Limiter(made.actuators))
+        made.stages[-1].name = "afterthought"
+        return made
+
+    path = written(tmp_path, tank()[0], halving)
+    monkeypatch.setattr(routines, "ControlLaw", law)
+    assert "stage 'afterthought'" in as_json("certify", path, status=2)["error"]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from backends import scalar_c
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from vglgen import table
@@ -177,6 +177,7 @@ numbers = st.one_of(st.sampled_from(SPECIAL), st.floats(-5, 5), st.floats(allow_
 
 
 @settings(max_examples=150)
+@example([0] * 7 + [1e-200])  # its square underflows
 @given(st.lists(numbers, min_size=8, max_size=8))
 def test_no_value_escapes_at_the_edges_of_floating_point(values):
     centre, tangents = np.array(values[:2])[:, None], np.reshape(values[2:], (2, 3, 1))

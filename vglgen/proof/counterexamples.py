@@ -9,7 +9,7 @@ from vglgen.compiler.reference import Batched
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
 from vglgen.loop.simulation import ReferencePlant
-from vglgen.loop.system import LOOKS, Episodes
+from vglgen.loop.system import LOOKS
 from vglgen.proof.resting import ASTRAY
 from vglgen.proof.search import Search, depths, halves
 from vglgen.proof.task import Task
@@ -81,27 +81,19 @@ def failures(
         system, encoded_source(task.controller, task.precision), task.precision
     )
     compiled.reset(count)
-    first = system.sample(np.random.default_rng(0), count, *starts).start
-    episodes = Episodes(first, starts.contexts, np.zeros((steps, system.nw, count)))
-    run = ReferencePlant(system, LOOKS).run(episodes, compiled.drive)
-
-    s, _, context, _ = system.symbols()
-    ending = Batched([s, context], [system.boundaries(s, context), task.distance(s, context)])
-    boundaries, away = ending(run.states[-1], starts.contexts)
-    scales, finite = task.controller.design.scales, np.isfinite(run.costs)
+    run = ReferencePlant(system, LOOKS).run(system.started(*starts).lasting(steps), compiled.drive)
+    final, finite = run.states[-1], np.isfinite(run.costs)
+    fell, missed = task.stops.failed(final, starts.contexts, run.stopped)
     found = {
         f"breaks constraint {i + 1}": np.nan_to_num(values)
         for i, values in enumerate(run.violations)
     }
-    if len(boundaries):
-        reached = np.nan_to_num(boundaries / scales.boundaries[:, None]).argmin(axis=0)
-        found["ends at a stop that is not its goal"] = (
-            finite & run.stopped & ~task.good_stops[reached]
-        )
+    found["ends at a stop that is not its goal"] = finite & run.stopped & (fell | missed)
     found["diverges"] = ~finite
-    if task.must_stop:
-        found[f"reaches no rewarded stop in {steps} steps"] = ~run.stopped
-    elif task.prior:
+    found[f"reaches no rewarded stop in {steps} steps"] = missed
+    if task.prior and not task.must_stop:
+        s, _, context, _ = system.symbols()
+        (away,) = Batched([s, context], [task.distance(s, context)])(final, starts.contexts)
         low, high = np.zeros((2, nx, 1)) if distance is None else distance[..., None]
         away, periods = away - (low + high) / 2, task.periods[:nx, None]
         with np.errstate(all="ignore"):

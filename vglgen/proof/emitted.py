@@ -9,11 +9,14 @@ from vglgen.compiler.graph import Dense, Formula, Graph
 from vglgen.compiler.numbers import FORMATS, Format, Precision
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.trace import Trace
+from vglgen.errors import InputError
 from vglgen.export.constants import without_constant_work
 from vglgen.export.folding import folded
+from vglgen.export.routines import Routines
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
 from vglgen.loop.stages import Ports
+from vglgen.loop.stages.transfer import Transfer
 from vglgen.proof.enclosure import Product, Rounding, check_operations
 from vglgen.saved.controller import TrainedController
 
@@ -32,6 +35,12 @@ class EmittedLaw(ControlLaw):
         self.weights = law.weights
         self.ports: Ports = {}
         self.results: list[ca.SX] = []
+        # After a reset with no command given, a bumpless transfer changes nothing, ever.
+        known = {Transfer.name, *(stage.name for stage in self.stages)}
+        for name in {stage.name for stage in Routines(controller, precision).stages} - known:
+            raise InputError(
+                f"The C has the stage '{name}', which no proof covers, so nothing is claimed."
+            )
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
         assert trace

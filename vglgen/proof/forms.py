@@ -56,7 +56,7 @@ class Space:
 
     def width(self, tangents: Sequence[Number], error: Number) -> Number:
         box = self.algebra.sum(map(abs, tangents[: self.box]))
-        return (box + self.algebra.norm(tangents[self.box :]) + error) * (1 + SLACK)
+        return (box + self.algebra.norm(tangents[self.box :]) + error) * (1 + SLACK) + TINY
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,18 +123,22 @@ class _Trial:
         allowed = self._resolved() & (self.task.system.nw > 0 or _RADII <= _SMALL)
         cells, rungs = np.nonzero(allowed)
         kept, visited = self._leads(cells, rungs, rungs, 8)
-        # The very smallest is reached only in the limit, so the one above it is taken.
-        chosen = [np.flatnonzero(kept & (cells == k))[-2:][:1] for k in range(len(allowed))]
-        inner = np.array([rungs[trial].max(initial=-1) for trial in chosen])
-        cells, rungs = np.nonzero(np.arange(len(_RADII)) < inner[:, None])
-        arrives, _ = self._leads(cells, rungs, inner[cells], 24)
-
         homes: list[_Home | None] = [None] * len(allowed)
-        for k in np.flatnonzero(inner >= 0).tolist():
-            radius = _RADII[rungs[arrives & (cells == k)].min(initial=inner[k])]
-            shape, reach = self.shape[[k]] / radius, np.array([float(turns)])
-            target = Targets(self.anchor[[k]], self.drift[[k]], shape, reach)
-            homes[k] = _Home(target, hull(visited[chosen[k][0]]))
+        untried = {k: np.flatnonzero(kept & (cells == k)).tolist()[-2:] for k in set(cells[kept])}
+        while untried:
+            # The very smallest may be reached only in the limit. Then the one above it is taken.
+            chosen = {k: trials.pop() for k, trials in untried.items()}
+            inner = np.full(len(allowed), -1)
+            inner[list(chosen)] = rungs[list(chosen.values())]
+            owners, outer = np.nonzero(np.arange(len(_RADII)) < inner[:, None])
+            arrives, _ = self._leads(owners, outer, inner[owners], 24)
+            for k, trial in chosen.items():
+                rung = outer[arrives & (owners == k)].min(initial=inner[k])
+                shape, reach = self.shape[[k]] / _RADII[rung], np.array([float(turns)])
+                target = Targets(self.anchor[[k]], self.drift[[k]], shape, reach)
+                homes[k] = _Home(target, hull(visited[trial]))
+                if rung < inner[k] or not untried[k]:
+                    del untried[k]
         return homes
 
     def _resolved(self) -> np.ndarray:

@@ -20,6 +20,7 @@ _NEGLIGIBLE = 1e-12  # of the region
 _KEPT = 4096  # refuted cells, and abandoned ones
 _BATCH_SECONDS, _FEWEST, _MOST = 0.2, 32, 16384
 _HOPELESS = 3  # a cell whose centre fails waits as if it were this many halvings smaller
+_GIVEN_UP = 6 * _HOPELESS
 
 
 class Progress(NamedTuple):
@@ -96,7 +97,7 @@ class Search:
         self._split(cells[~(proved | refuted)], tubes.influence[~(proved | refuted)])
 
     def _split(self, cells: np.ndarray, influence: np.ndarray) -> None:
-        divisible = (cells["halvings"] < _FINEST).any(axis=1)
+        divisible = (cells["halvings"] < _FINEST).any(axis=1) & (cells["delay"] < _GIVEN_UP)
         self._abandon(cells[~divisible])
         cells, influence = cells[divisible], influence[divisible]
         if not len(cells):

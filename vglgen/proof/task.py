@@ -6,9 +6,9 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.stops import Stops
 from vglgen.compiler.graph import Formula
 from vglgen.compiler.numbers import Precision
-from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.errors import InputError
@@ -57,12 +57,9 @@ class Task:
             spread = np.maximum(spread, abs(self.prior.rests[0].state - scales.middle))
         self.spread = np.r_[spread, np.ones(self._loop.private.size)][self.rows]
 
-        s, _, context, _ = system.symbols()
-        costs = Batched([s, context], [problem("stop_costs", **system.signals(s, context))])
-        (sampled,) = costs(scales.states, scales.contexts)
-        rewarded, penalised = sampled.max(axis=1) < 0, sampled.min(axis=1) > 0
-        self.must_stop = bool(rewarded.any())
-        self.good_stops: np.ndarray = rewarded if self.must_stop else ~penalised
+        self.stops = stops = Stops(system, scales)
+        self.must_stop = bool(stops.goals.any())
+        self.good_stops: np.ndarray = stops.goals if self.must_stop else ~stops.falls
 
     @property
     def volume(self) -> float:

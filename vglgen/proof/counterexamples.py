@@ -65,7 +65,7 @@ def counterexample(
         if (badness > 0).any():
             values = np.vstack(starts)[:, badness.argmax()].tolist()
             start = {signal.name: value for signal, value in zip(signals, values, strict=False)}
-            return Counterexample(start, failure, steps)
+            return Counterexample(start, failure.format(badness.max()), steps)
     return None
 
 
@@ -73,6 +73,8 @@ def failures(
     task: Task, starts: Starts, steps: int, distance: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """For each way to fail, a number for each start that is positive if it does, without noise.
+
+    Where that number is worth telling, the text has a field for it.
 
     `distance` bounds how far from its resting point the loop is known to come to rest.
     """
@@ -85,7 +87,7 @@ def failures(
     final, finite = run.states[-1], np.isfinite(run.costs)
     fell, missed = task.stops.failed(final, starts.contexts, run.stopped)
     found = {
-        f"breaks constraint {i + 1}": np.nan_to_num(values)
+        f"breaks constraint {i + 1} by {{:.3g}}": np.nan_to_num(values)
         for i, values in enumerate(run.violations)
     }
     found["ends at a stop that is not its goal"] = finite & run.stopped & (fell | missed)

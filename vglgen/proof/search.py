@@ -43,7 +43,7 @@ class Search:
         roots["middle"][:, : task.varied] = homes.middle[roots["home"]]
         roots["halvings"][:, : task.varied] = np.round(-np.log2(homes.half[roots["home"]]))
 
-        self.cells = self.tube_steps = self.longest = 0
+        self.cells = self.tube_steps = 0
         self.final: np.ndarray | None = None  # bounds on where the proved runs end
         self.maps = Maps(axes)
         self.refuted_cells = self._abandoned = roots[:0]
@@ -77,9 +77,7 @@ class Search:
             proved, refuted = self.share(Outcome.PROVED), self.share(Outcome.REFUTED)
             report(Progress(float(proved), float(refuted), self.cells))
             rate = len(cells) / max(time.monotonic() - began, 1e-6)
-            count = int(
-                np.clip(rate * _BATCH_SECONDS, _FEWEST, min(2 * len(cells) + _FEWEST, _MOST))
-            )
+            count = max(min(int(rate * _BATCH_SECONDS), 2 * len(cells), _MOST), _FEWEST)
 
     def _decide(self, cells: np.ndarray) -> None:
         tubes = self._follow(cells, halves(cells))
@@ -91,7 +89,6 @@ class Search:
             self.maps.add(outcome == Outcome.PROVED, chosen["middle"], halves(chosen), shares)
         self.refuted_cells = self._sampled(self.refuted_cells, cells[refuted])
         if proved.any():
-            self.longest = max(self.longest, int(tubes.steps[proved].max()))
             boxes = tubes.final[proved]
             self.final = hull(boxes if self.final is None else np.r_[boxes, self.final[None]])
         self._split(cells[~(proved | refuted)], tubes.influence[~(proved | refuted)])

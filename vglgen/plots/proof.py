@@ -14,6 +14,7 @@ from vglgen.proof.certificate import Certificate
 from vglgen.proof.claim import percent
 
 _COLOURS = {"proved": GREEN, "refuted": RED, "open": "#e5e7eb"}
+_PARTLY = 0.6  # the most colour for a pixel with any unproved start, so that a thin gap shows
 
 
 def section(certificate: Certificate, replay: str | None) -> Markup:
@@ -36,6 +37,7 @@ def _maps(certificate: Certificate) -> Figure:
     for axes, each in zip(grid, certificate.maps, strict=True):
         across, up = (certificate.findings.region[i] for i in each.axes)
         proved, refuted = np.array([each.proved, each.refuted]) / 100
+        proved = np.where(proved < 1, _PARTLY * proved, 1)
         shares = np.stack([proved, refuted, 1 - proved - refuted], axis=-1)
         image = (shares @ np.array([to_rgb(colour) for colour in _COLOURS.values()])).clip(0, 1)
         extent = across.low, across.high, up.low, up.high

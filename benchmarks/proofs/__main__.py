@@ -30,7 +30,7 @@ def sampled_failures(file: Path, steps: int, count: int = 256) -> float:
     task, rng = Task(load(file), "float", 3.0), np.random.default_rng(0)
     points = rng.uniform(-1, 1, (count, len(task.axes)))
     starts = starts_at(task, points, rng.integers(task.listed.shape[1], size=count))
-    return float((np.array([*failures(task, starts, steps, None).values()]) > 0).any(axis=0).mean())
+    return float((np.array([*failures(task, starts, steps).values()]) > 0).any(axis=0).mean())
 
 
 def row(name: str, folder: Path, seconds: float, threads: int) -> str:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import time
 from dataclasses import replace
 
 import casadi as ca
@@ -134,8 +135,10 @@ def test_it_stops_on_time_with_what_it_has(tmp_path):
     """The cells along the hyperbola would take hours to become negligible."""
     path = hyperbola(tmp_path)
     assert certify(path, 1e-3).proved == 0  # which also leaves the kernels compiled
-    result = certify(path, 2)
-    assert result.seconds < 5 and result.proved < 1 and result.counterexample
+    times, deadline = [], time.monotonic() + 2
+    result = certify(path, 2, on_progress=lambda _: times.append(time.monotonic()))
+    assert sum(moment > deadline for moment in times) <= 1, "a batch was begun after the deadline"
+    assert result.proved < 1 and result.counterexample
 
 
 def test_cells_beyond_the_memory_bound_are_left_open(tmp_path, monkeypatch):
@@ -197,6 +200,18 @@ def test_a_second_resting_point_is_not_home_unless_it_is_a_period_away(tmp_path)
 def test_a_loop_that_rests_in_the_wrong_place_is_not_proved(tmp_path):
     result = certify(written(tmp_path, tank()[0], lambda s, p: 0.3 - 0.5 * s[0]))
     assert result.proved == 0 and not result.claim and "'level' far from" in result.obstacle
+
+
+def test_an_offset_that_a_hidden_load_causes_is_stated_and_is_no_counterexample(tmp_path):
+    """It rests at twice the load."""
+    model = Model("tank", dt=1.0, horizon=20)
+    x, u = model.state("level", start=(-1, 1)), model.control("pump", bounds=(-1, 1))
+    model.next(x, x + u + model.uncertain("load", (-0.3, 0.3)))
+    model.cost(x**2 + u**2)
+    path = written(tmp_path, model, halving)
+    hurried, result = certify(path, 1e-3), certify(path)
+    assert hurried.proved == 0 and hurried.counterexample is None
+    assert result.ok and "level from -0.61 to 0.61" in result.claim[-1]
 
 
 def test_a_start_where_the_plant_is_undefined_is_not_proved(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from vglgen.compiler.reference import Batched
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.loop.simulation import ReferencePlant
+from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import LOOKS
 from vglgen.proof.resting import ASTRAY
 from vglgen.proof.search import Search, depths, halves
@@ -54,14 +54,12 @@ def unproved_starts(search: Search) -> Starts:
     return starts_at(search.follower.task, points, chosen["listed"])
 
 
-def counterexample(
-    task: Task, starts: Starts, steps: int, distance: np.ndarray | None
-) -> Counterexample | None:
+def counterexample(task: Task, starts: Starts, steps: int) -> Counterexample | None:
     """The plainest failure among as many of the starts as can be run quickly."""
     affordable = min(_MOST_STEPS, _MOST_OPERATIONS // task.problem.operations) // steps
     starts = Starts(*(array[:, : max(affordable, 12)] for array in starts))
     signals = task.problem.states + task.problem.parameters + task.problem.uncertain
-    for failure, badness in failures(task, starts, steps, distance).items():
+    for failure, badness in failures(task, starts, steps).items():
         if (badness > 0).any():
             values = np.vstack(starts)[:, badness.argmax()].tolist()
             start = {signal.name: value for signal, value in zip(signals, values, strict=False)}
@@ -69,21 +67,20 @@ def counterexample(
     return None
 
 
-def failures(
-    task: Task, starts: Starts, steps: int, distance: np.ndarray | None
-) -> dict[str, np.ndarray]:
+def failures(task: Task, starts: Starts, steps: int) -> dict[str, np.ndarray]:
     """For each way to fail, a number for each start that is positive if it does, without noise.
 
     Where that number is worth telling, the text has a field for it.
-
-    `distance` bounds how far from its resting point the loop is known to come to rest.
     """
-    system, nx, count = task.system, task.system.nx, starts.states.shape[1]
-    compiled = CompiledController(
-        system, encoded_source(task.controller, task.precision), task.precision
-    )
-    compiled.reset(count)
-    run = ReferencePlant(system, LOOKS).run(system.started(*starts).lasting(steps), compiled.drive)
+    system, nx, precision = task.system, task.system.nx, task.precision
+    compiled = CompiledController(system, encoded_source(task.controller, precision), precision)
+    plant = ReferencePlant(system, LOOKS)
+
+    def run_from(states: np.ndarray) -> Trajectories:
+        compiled.reset(states.shape[1])
+        return plant.run(system.started(states, starts.contexts).lasting(steps), compiled.drive)
+
+    run = run_from(starts.states)
     final, finite = run.states[-1], np.isfinite(run.costs)
     fell, missed = task.stops.failed(final, starts.contexts, run.stopped)
     found = {
@@ -94,13 +91,14 @@ def failures(
     found["diverges"] = ~finite
     found[f"reaches no rewarded stop in {steps} steps"] = missed
     if task.prior and not task.must_stop:
-        s, _, context, _ = system.symbols()
-        (away,) = Batched([s, context], [task.distance(s, context)])(final, starts.contexts)
-        low, high = np.zeros((2, nx, 1)) if distance is None else distance[..., None]
-        away, periods = away - (low + high) / 2, task.periods[:nx, None]
+        p = ca.SX.sym("p", system.np)
+        (rest,) = Batched([p], [task.prior.state(p)[:nx]])(starts.contexts[: system.np])
+        if task.problem.rows_read("dynamics", "uncertain"):
+            rest = run_from(rest).states[-1, :nx]  # a hidden load moves it, and that is no failure
+        away, periods = final[:nx] - rest, task.periods[:nx, None]
         with np.errstate(all="ignore"):
             away = np.where(periods > 0, away - periods * np.round(away / periods), away)
-            excess = (abs(away) - (high - low) / 2) / task.spread[:nx, None] - ASTRAY
+            excess = abs(away) / task.spread[:nx, None] - ASTRAY
         unsettled = np.where(run.stopped, 0, np.nan_to_num(excess).max(axis=0))
         found[f"is still far from its resting point after {steps} steps"] = unsettled
     return found

@@ -43,7 +43,7 @@ def prove(
 
     proved, refuted = search.share(Outcome.PROVED), search.share(Outcome.REFUTED)
     starts = unproved_starts(search)
-    found = counterexample(task, starts, steps, homes.distance) if proved < 1 else None
+    found = counterexample(task, starts, steps) if proved < 1 else None
     findings = Findings(
         proved=_rounded_down(proved),
         refuted=_rounded_down(refuted),

@@ -86,11 +86,6 @@ class Task:
         s = column(x, np.zeros(self.system.ns - self.system.nx))
         return self.problem("start", **self.system.signals(s, self.context(point)))
 
-    def distance(self, s: ca.SX, context: ca.SX) -> ca.SX:
-        """The plant's states less the model's own resting point, if it has one."""
-        rest = self.prior.state(context[: self.system.np, 0]) if self.prior else 0
-        return self.system.split(s - rest)["x"]
-
     def with_clock(self, state: ca.SX, clock: ca.SX | float) -> ca.SX:
         whole = clock * ca.SX.ones(self._loop.size)
         whole[self.rows] = state
@@ -123,6 +118,7 @@ class Task:
         now, then = state[: system.ns], self.going_on(step, state, context, noise)[: system.ns]
         # The memory that counts is the C's, and not the plant's exact record of it.
         following = self._state(self._law.ports | {"x": system.split(then)["x"]})
+        rest = self.prior.state(step.p) if self.prior else 0
         formula = trace.formula(
             {
                 "state": following[self.rows],
@@ -130,7 +126,7 @@ class Task:
                 "before": system.boundaries(now, context),
                 "after": system.boundaries(then, context),
                 "results": column(*self._law.results),  # if one is not finite, the C falls back
-                "distance": self.distance(now, context),
+                "distance": system.split(now - rest)["x"],
             }
         )
         check_operations(formula, "The model")

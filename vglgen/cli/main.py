@@ -4,6 +4,7 @@ import typer
 
 from vglgen.cli import (
     build,
+    certify,
     check,
     compare,
     emit_c,
@@ -38,6 +39,7 @@ for command in (
     simulate.simulate,
     report.report,
     sweep.sweep,
+    certify.certify,
 ):
     app.command()(command)
 

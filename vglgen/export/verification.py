@@ -50,7 +50,7 @@ def verify_sources(
     error = compare(controller, episodes, driven, precision)
     _compare_costs(driven.costs, simulated.costs, _COST_TOLERANCE[precision])
     _probe_bad_input(compiled, episodes)
-    _compare_text(sources, controller_source(controller, precision))
+    compare_text(sources, controller_source(controller, precision))
     costs = float(driven.costs.mean()), float(simulated.costs.mean())
     return Verification(precision, count, int(driven.alive.sum()), error, *costs)
 
@@ -167,7 +167,7 @@ def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
         )
 
 
-def _compare_text(sources: Mapping[str, bytes], fresh: Mapping[str, str]) -> None:
+def compare_text(sources: Mapping[str, bytes], fresh: Mapping[str, str]) -> None:
     """Sampled runs can miss a small edit, so the code itself must match too."""
     for name, text in fresh.items():
         if _code(sources[name].decode("utf-8-sig", errors="replace")) != _code(text):

@@ -17,6 +17,7 @@ from vglgen.loop.system import System
 from vglgen.problem import ranges
 
 _NEWTON_STEPS = 3
+_ROUNDING = 1e-3  # of a margin: a loop that rests on its limit would cross it by rounding
 _MOST_BACK_OFF = 0.25  # of a constraint's typical margin
 _STAGE = "The constraints that the command reaches at once"
 
@@ -41,7 +42,7 @@ class Barrier:
         for i in reached:
             direct = ca.depends_on(mixed[i], u)
             margin, value = scales.constraints[i], mixed[i] if direct else last[i]
-            back_off = self._back_off(value, inputs)
+            back_off = self._back_off(value, inputs) + _ROUNDING * margin
             # Where the path bulges between the samples, a step closes only two thirds of the gap.
             for share, values in () if direct else between[(len(between) - 1) // 2 :][:1]:
                 bulge = values[i] - first[i] - share * (last[i] - first[i])

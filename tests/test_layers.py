@@ -9,8 +9,8 @@ import vglgen
 
 PACKAGE = Path(vglgen.__file__).parent
 ORDER = ["errors", "limits", "io", "interrupts", "compiler", "problem", "loop", "analysis", "model"]
-ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "evidence", "trials", "plots"]
-ORDER += ["identify", "gym", "commands", "cli"]
+ORDER += ["policy", "optimum", "audit", "saved", "export", "learn", "proof", "evidence"]
+ORDER += ["trials", "plots", "identify", "gym", "commands", "cli"]
 
 
 def imports(depth):

@@ -1,9 +1,12 @@
 """The `build` command."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 import vglgen
 from vglgen.cli import emit_c, train
+from vglgen.cli.certify import summary as proof_summary
 from vglgen.cli.common import Json, finish, takes
 from vglgen.cli.deep_options import deep_options
 from vglgen.cli.thesis_options import thesis_options
@@ -14,10 +17,18 @@ if TYPE_CHECKING:
 
 
 @takes(training_options, thesis_options, deep_options, emit_c.emitting_options)
-def build(model: ModelFile, json: Json = False, **options: Any) -> None:
+def build(
+    model: ModelFile,
+    certify: Annotated[
+        bool, Option("--certify", help="Prove it too, and train again where the proof fails.")
+    ] = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
     """Train a controller, write it as C, and verify that C."""
 
     def summary(built: "Built") -> str:
-        return f"{train.summary(built)}\n{emit_c.summary(built.emitted, with_audit=False)}"
+        parts = [train.summary(built), emit_c.summary(built.emitted, with_audit=False)]
+        return "\n".join(parts + ([proof_summary(built.proof)] if built.proof else []))
 
-    finish(lambda: run_training(vglgen.build, model, options), summary, json)
+    finish(lambda: run_training(vglgen.build, model, options | {"certify": certify}), summary, json)

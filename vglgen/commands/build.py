@@ -1,19 +1,31 @@
 """`vglgen build`."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vglgen.commands.certify import Certified, certify, moved, unproved_starts
 from vglgen.commands.emit_c import Emitted, check_options
-from vglgen.commands.train import Progress, Trained, save, trained
+from vglgen.commands.resume import keep
+from vglgen.commands.train import Progress, Trained, described, save, trained
 from vglgen.compiler.numbers import Precision
+from vglgen.learn.session import Status
+from vglgen.learn.settings import Settings
+from vglgen.learn.training import train_controller
 from vglgen.model.loading import ModelSource
+from vglgen.saved.controller import TrainedController
+from vglgen.saved.file import serialised
+
+_RETRAININGS, _PROOF_SECONDS = 2, 60.0
 
 
 @dataclass(frozen=True)
 class Built(Trained):
     emitted: Emitted
+    proof: Certified | None = None
+    ok: bool = True  # False if a proof was asked for and is not whole
 
 
 def build(
@@ -23,11 +35,60 @@ def build(
     precision: Precision = "float",
     extras: str | Sequence[str] = (),
     target: str | None = None,
+    certify: bool = False,
     **options: Any,
 ) -> Built:
     """`train`, then `emit_c`. The earlier controller and its C stay unless both succeed."""
     check_options(precision, extras, target)
     controller, result = trained(model, out, on_progress, options)
-    emitted = save(controller, result.file, precision, extras=extras, target=target)
+    with tempfile.TemporaryDirectory() as scratch:
+        proof = None
+        if certify:
+            try:
+                controller, proof = _best_proved(
+                    controller, Path(scratch), precision, options.get("threads"), on_progress
+                )
+            except KeyboardInterrupt:
+                raise keep(controller, result.file) from None
+            result = described(controller, result.file, result.seconds)
+        emitted = save(controller, result.file, precision, extras=extras, target=target)
+        proof = proof and moved(proof, result.file)
     assert emitted
-    return Built(**vars(result), emitted=emitted)
+    return Built(**vars(result), emitted=emitted, proof=proof, ok=not proof or proof.ok)
+
+
+def _best_proved(
+    controller: TrainedController,
+    folder: Path,
+    precision: Precision,
+    threads: int | None,
+    on_progress: Progress,
+) -> tuple[TrainedController, Certified]:
+    """Train on from the starts that are not proved, for as long as more are proved after it."""
+
+    def proved(candidate: TrainedController, attempt: int) -> Certified:
+        file = folder / f"{attempt}.vgl"
+        file.write_bytes(serialised(candidate))
+        cost, show = candidate.record.scores["cost"], on_progress or (lambda status: None)
+        return certify(
+            file,
+            _PROOF_SECONDS,
+            precision=precision,
+            threads=threads,
+            on_progress=lambda now: show(Status("proof", now.proved + now.refuted, cost, 0)),
+        )
+
+    given = controller.record.settings
+    proof = proved(controller, 0)
+    for attempt in range(1, _RETRAININGS + 1):
+        if not (hard := unproved_starts(proof.file)):
+            break
+        again = {"init": proof.file, "resume": False, "seed": given["seed"] + attempt}
+        settings = Settings.of(**given | again, threads=threads)
+        rival = train_controller(controller.problem, settings, on_progress, hard)
+        if not (rival.verdict and rival.verdict.passed):
+            break
+        if (latest := proved(rival, attempt)).proved <= proof.proved:
+            break
+        controller, proof = rival, latest
+    return controller, proof

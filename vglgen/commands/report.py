@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.analysis.margins import Margins
 from vglgen.commands.benches import bench_for
+from vglgen.commands.certify import proof_section
 from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.toolchain import host_compiler, run_compiler
@@ -119,6 +120,7 @@ def report(
             verdict=verdict,
             reasons=given,
             footprints=chips,
+            proof=None if bench.other else proof_section(path),
             provenance=_provenance(bench, path, starts, seed),
             replays=[
                 each.replay(path, *_plant_option(plant)) for each in bench.audit.verdict.failures

@@ -107,17 +107,21 @@ def trained(
         raise AuditFailed(
             controller.verdict, kept, f"No C was written. It is kept as {kept}, for study."
         )
+    return controller, described(controller, file, time.perf_counter() - began)
+
+
+def described(controller: TrainedController, file: Path, seconds: float) -> Trained:
     scores = controller.record.scores
-    return controller, Trained(
-        name=problem.name,
+    return Trained(
+        name=controller.problem.name,
         file=file,
-        method=settings.method,
+        method=controller.record.settings["method"],
         recipe=controller.record.recipe,
         weights=len(controller.weights),
         cost=scores["cost"],
         episodes=int(scores["episodes"]),
         steps=int(scores["steps"]),
-        seconds=time.perf_counter() - began,
+        seconds=seconds,
         verdict=controller.verdict,
         renewed=(),
     )

@@ -101,6 +101,10 @@ class Session:
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 
+    def dwell_on(self, hard: Episodes) -> None:
+        self.curriculum.hard, self.best = hard, None
+        self.held_out = self.curriculum.mixed(self.held_out, self.rng)
+
     def offer(self, candidate: Candidate) -> Candidate:
         """Note it, keep it if it is the best so far, and raise the price of what it breaks."""
         self.penalty.adapt(candidate.outcome.violations)

@@ -31,15 +31,21 @@ class Stopped(KeyboardInterrupt):
 
 
 def train_controller(
-    problem: Problem, settings: Settings, on_progress: Callable[[Status], None] | None = None
+    problem: Problem,
+    settings: Settings,
+    on_progress: Callable[[Status], None] | None = None,
+    hard: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> TrainedController:
-    """It may have failed its audit: see its verdict."""
+    """It may have failed its audit: see its verdict. `hard` has states and contexts to stress."""
     method = method_module(settings.method)
     # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
     with threadpool_limits(1), reliable_ctrl_c(), np.errstate(all="ignore"):
         session = Session(System(problem), settings, on_progress or (lambda status: None))
         try:
             earlier = _earlier(session)
+            if hard:  # the caller judges which is better
+                session.dwell_on(session.system.started(*hard))
+                earlier = None
             method.learn(session)
             assert session.best
             if earlier and _no_worse(session, earlier, session.best):

@@ -303,7 +303,8 @@ def test_build_proves_what_it_writes_and_the_report_shows_it(tmp_path):
 
 def test_build_trains_again_from_the_starts_that_are_not_proved(tmp_path, monkeypatch):
     lessons, train = [], building.train_controller
-    monkeypatch.setattr(building, "_PROOF_SECONDS", 3.0)
+    monkeypatch.setattr(search, "_NEGLIGIBLE", 1e-3)
+    monkeypatch.setattr(building, "_RETRAININGS", 1)
     monkeypatch.setattr(
         building, "train_controller", lambda *given: lessons.append(given[3]) or train(*given)
     )

@@ -197,7 +197,9 @@ class Audit:
         episodes = self.runs.episodes[
             hardest[: int(np.clip(_MOST_FINER / (4 * problem.operations * problem.horizon), 2, 16))]
         ]
-        finer = ReferencePlant(System(problem.refined(4)), LOOKS)
+        # An implicit substep overshoots a fast decay, but four in a row do not.
+        factor = 4 * LOOKS if problem.integrator == "implicit" else 4
+        finer = ReferencePlant(System(problem.refined(factor)), LOOKS)
         own = trials.simulate(episodes.lasting(1), trials.weights)
         exact = finer.step(episodes.start, own.most, episodes.context, np.zeros(trials.system.nw))[
             0

@@ -22,8 +22,8 @@ from vglgen.problem import Problem, Signal
 _SHOWN = 4  # signals
 _HARDER = "Narrow the start ranges, or give the controls more authority."
 THRESHOLD_REMEDY = (
-    "A threshold or rounding of a control gives no gradient to learn from. Declare the control's "
-    "levels, as in model.control(..., levels=[0, 1]), and use it as it is."
+    "A threshold or rounding of a control gives no gradient to learn from. That needs a control "
+    "with `levels`, which vglgen lacks: make it a duty from 0 to 1, for the firmware to modulate."
 )
 
 

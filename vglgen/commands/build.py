@@ -1,6 +1,7 @@
 """`vglgen build`."""
 
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,7 @@ def build(
 ) -> Built:
     """`train`, then `emit_c`. The earlier controller and its C stay unless both succeed."""
     check_options(precision, extras, target)
+    began = time.perf_counter()
     controller, result = trained(model, out, on_progress, options)
     with tempfile.TemporaryDirectory() as scratch:
         proof = None
@@ -50,7 +52,7 @@ def build(
                 )
             except KeyboardInterrupt:
                 raise keep(controller, result.file) from None
-            result = described(controller, result.file, result.seconds)
+            result = described(controller, result.file, time.perf_counter() - began)
         emitted = save(controller, result.file, precision, extras=extras, target=target)
         proof = proof and moved(proof, result.file)
     assert emitted
@@ -78,7 +80,7 @@ def _best_proved(
             on_progress=lambda now: show(Status("proof", now.proved + now.refuted, cost, 0)),
         )
 
-    given = controller.record.settings
+    given: dict[str, Any] = dict(controller.record.settings)
     proof = proved(controller, 0)
     for attempt in range(1, _RETRAININGS + 1):
         if not (hard := unproved_starts(proof.file)):

@@ -115,7 +115,7 @@ def described(controller: TrainedController, file: Path, seconds: float) -> Trai
     return Trained(
         name=controller.problem.name,
         file=file,
-        method=controller.record.settings["method"],
+        method=str(controller.record.settings["method"]),
         recipe=controller.record.recipe,
         weights=len(controller.weights),
         cost=scores["cost"],

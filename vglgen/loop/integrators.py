@@ -19,7 +19,8 @@ def integrate(field: VectorField, z: ca.SX, problem: Problem, looks: int) -> lis
     for _ in range(problem.substeps):
         substep = method(field, path[-1], h)
         path += [substep(k / each) for k in range(1, each + 1)]
-    return path[1:] if looks > 1 else path[-1:]
+    stride = 1 if problem.substeps % looks else problem.substeps // looks
+    return path[stride::stride]
 
 
 def _euler(field: VectorField, z: ca.SX, h: float) -> Substep:

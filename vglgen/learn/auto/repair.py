@@ -31,6 +31,7 @@ class Repair:
         self.schedule, self.session = schedule, schedule.session
         ranked = sorted(schedule.finalists, key=lambda each: each[1].merit, reverse=True)
         best = {c.scorer.form.form: (learner, c) for learner, c in ranked if c.scorer.form}
+        self.first = schedule.choice()[1]
         self.forms = dict(sorted(best.items(), key=lambda each: each[1][1].merit))
 
     def run(self, learner: Learner, first: Candidate) -> Candidate:
@@ -45,7 +46,10 @@ class Repair:
                 break
             self._extend_curriculum(failed, attempt)
             learner = self._rival(learner) if idle else learner
-            if kinds & _UNSETTLED and (attempt or not self._worth_keeping(failed)):
+            keeps = kinds & _UNSETTLED and self._worth_keeping(failed)
+            if keeps and attempt and (quieter := self._quieter(learner, failed)):
+                return quieter
+            if kinds & _UNSETTLED and not (keeps and attempt < 2):
                 learner, fallback = self._calmed(learner, failed, fallback)
             if "breaks a constraint" in kinds and attempt:
                 learner = learner.reformed(barrier=TUNING.costly_barrier)
@@ -84,8 +88,16 @@ class Repair:
     def _worth_keeping(self, failed: Candidate) -> bool:
         """A network that saves much and seldom fails may learn to settle without giving way."""
         regulator = self.forms.get(Form.RICCATI)
-        saves = regulator is not None and gain(regulator[1], failed) > TUNING.worth_keeping
+        saves = regulator is not None and gain(regulator[1], self.first) > TUNING.worth_keeping
         return saves and failed.audit.failed.mean() < TUNING.seldom
+
+    def _quieter(self, learner: Learner, failed: Candidate) -> Candidate | None:
+        """With less of what the network adds. The margins return faster than the cost rises."""
+        if learner.policy.critic.form is not Form.ADDED:
+            return None
+        last = np.arange(len(failed.weights)) >= learner.policy.network.layers[-1].offset
+        tries = (failed.scorer(np.where(last, k, 1) * failed.weights) for k in TUNING.quieter)
+        return next((each for each in tries if each.audit.verdict.passed), None)
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)

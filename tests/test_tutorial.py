@@ -39,7 +39,7 @@ def test_the_tutorial_works_as_written(tmp_path, monkeypatch):
                 assert status == line.endswith("# exits with 1"), f"{line}\n{output}"
                 outputs.append(output)
 
-    assert any("servo: FAIL" in output and "unstable" in output for output in outputs)
+    assert any("servo: FAIL" in output and "never settles" in output for output in outputs)
     for name in ("moves_run.png", "generated/servo/servo.html"):
         assert Path(name).is_file()
     link = "arm-none-eabi-ld -r control.o servo.o servo_selftest.o -o all.o"

@@ -276,6 +276,5 @@ def test_the_examples_in_the_reference_run():
     exec(servo, names)
     assert names["model"].freeze().delay == 1
     exec(ring + tables + scan, names)
-    assert [call for call in dir(Model) if call[0] != "_" and f"`{call}(" not in pages[0]] == [
-        "freeze"
-    ]
+    unnamed = {call for call in dir(Model) if call[0] != "_" and f"`{call}(" not in pages[0]}
+    assert unnamed == {"freeze", "grey_box", "has_unknowns"}  # which only the loader calls

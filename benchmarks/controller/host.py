@@ -59,6 +59,7 @@ def report(controller: TrainedController) -> None:
             _time_c(controller, "casadi_step(x, NULL, u)", states),
             None,
         ),
+        "MPC: DAQP": _run_mpc(bench, mpc.Daqp, episodes),
         "MPC: OSQP, condensed": _run_mpc(bench, mpc.CondensedOsqp, episodes),
         "MPC: OSQP, sparse": _run_mpc(bench, mpc.SparseOsqp, episodes),
         "MPC: Fatrop": _run_mpc(bench, mpc.Fatrop, episodes),

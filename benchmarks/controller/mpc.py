@@ -6,6 +6,7 @@ Each is warm-started, and timed by its solver's own clock, which leaves Python's
 from typing import NamedTuple
 
 import casadi as ca
+import daqp
 import numpy as np
 import osqp
 from scipy import linalg, sparse
@@ -49,22 +50,39 @@ def _osqp(hessian: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarr
     return solver
 
 
-class CondensedOsqp:
-    """The inputs are the only variables."""
+def _condensed(plant: Linear) -> tuple[np.ndarray, ...]:
+    """With the inputs as the only variables: the Hessian, the slope per state, and the bounds."""
+    nx, nu = plant.B.shape
+    # Each row block gives a predicted state from the first state and all the inputs.
+    blocks = [np.eye(nx, nx + HORIZON * nu)]
+    for k in range(HORIZON):
+        blocks.append(plant.A @ blocks[-1])
+        blocks[-1][:, nx + k * nu : nx + (k + 1) * nu] = plant.B
+    states = np.vstack(blocks[1:])
+    form = states.T @ linalg.block_diag(*[plant.Q] * (HORIZON - 1), plant.P) @ states
+    hessian = form[nx:, nx:] + np.kron(np.eye(HORIZON), plant.R)
+    return hessian, form[nx:, :nx], np.tile(plant.low, HORIZON), np.tile(plant.high, HORIZON)
+
+
+class Daqp:
+    """An exact active-set solver. Its clock leaves out the update for a new state."""
 
     def __init__(self, plant: Linear) -> None:
-        (nx, self.nu), self.plant = plant.B.shape, plant
-        # Each row block gives a predicted state from the first state and all the inputs.
-        blocks = [np.eye(nx, nx + HORIZON * self.nu)]
-        for k in range(HORIZON):
-            blocks.append(plant.A @ blocks[-1])
-            blocks[-1][:, nx + k * self.nu : nx + (k + 1) * self.nu] = plant.B
-        states = np.vstack(blocks[1:])
-        form = states.T @ linalg.block_diag(*[plant.Q] * (HORIZON - 1), plant.P) @ states
-        self.slope = form[nx:, :nx]
-        hessian = form[nx:, nx:] + np.kron(np.eye(HORIZON), plant.R)
-        bounds = np.tile(plant.low, HORIZON), np.tile(plant.high, HORIZON)
-        self.solver = _osqp(hessian, np.eye(len(hessian)), *bounds)
+        hessian, self.slope, low, high = _condensed(plant)
+        self.nu, self.solver = len(plant.low), daqp.Model()
+        self.solver.setup(hessian, np.zeros(len(low)), np.zeros((0, len(low))), high, low)
+
+    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+        self.solver.update(f=self.slope @ x)
+        inputs, _, status, info = self.solver.solve()
+        assert status == 1, "DAQP failed"
+        return inputs[: self.nu], info["solve_time"]
+
+
+class CondensedOsqp:
+    def __init__(self, plant: Linear) -> None:
+        hessian, self.slope, *bounds = _condensed(plant)
+        self.nu, self.solver = len(plant.low), _osqp(hessian, np.eye(len(hessian)), *bounds)
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         self.solver.update(q=self.slope @ x)

@@ -30,7 +30,10 @@ WITHOUT_GAP = ("pendulum", "cartpole_duration", "mountain_car")
 def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> str:
     name, gaps, seconds, claims, sizes = model.stem, [], [], [], set()
     for seed in range(seeds):
-        trained = vglgen.train(model, out / name, seed=seed, threads=threads)
+        try:
+            trained = vglgen.build(model, out / name, seed=seed, threads=threads)
+        except vglgen.CheckFailed as refusal:
+            return f"| `{name}` | refused at seed {seed}: {' '.join(str(refusal).split())[:300]} |"
         bench = Bench(load(trained.file))
         seconds.append(trained.seconds)
         sizes.add(trained.weights)

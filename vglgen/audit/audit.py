@@ -25,13 +25,14 @@ from vglgen.loop.simulator import Simulator
 from vglgen.loop.system import LOOKS, Episodes, System
 
 _MOST_FINER = 2e7  # operations, for the runs with a finer integrator
+_MOST_WATCHED = 1000  # in an implicit step, beyond which those runs are judged at the samples
 
 
 class Audit:
     """`verdict` is its result. Training reads `lessons` and `unsavable`, to do better."""
 
-    def __init__(self, trials: Trials) -> None:
-        self.trials, self.words = trials, Wording(trials)
+    def __init__(self, trials: Trials, hasty: bool = False) -> None:
+        self.trials, self.words, self._hasty = trials, Wording(trials), hasty
         self.failures: list[Failure] = []
         self.settling: Settling | None = None
         self.stability: Stability | None = None
@@ -109,7 +110,7 @@ class Audit:
         if not blamed.any() and self.failed.any():
             only_breaks = ~(away | fell | astray)[self.failed]
             blamed[self.failed] = savable(
-                trials, runs[self.failed], only_breaks, runs.episodes[~self.failed]
+                trials, runs[self.failed], only_breaks, runs.episodes[~self.failed], self._hasty
             )
         self.blamed, self.violations = blamed, runs.violations[:, blamed & ~away & ~astray]
         self.lost_far = bool((blamed & (away | fell | missed | astray) & ~local).any())
@@ -198,8 +199,9 @@ class Audit:
             hardest[: int(np.clip(_MOST_FINER / (4 * problem.operations * problem.horizon), 2, 16))]
         ]
         # An implicit substep overshoots a fast decay, but four in a row do not.
-        factor = 4 * LOOKS if problem.integrator == "implicit" else 4
-        finer = ReferencePlant(System(problem.refined(factor)), LOOKS)
+        implicit = problem.integrator == "implicit"
+        looks = 1 if implicit and problem.operations > _MOST_WATCHED else LOOKS
+        finer = ReferencePlant(System(problem.refined(4 * looks if implicit else 4)), looks)
         own = trials.simulate(episodes.lasting(1), trials.weights)
         exact = finer.step(episodes.start, own.most, episodes.context, np.zeros(trials.system.nw))[
             0
@@ -239,9 +241,10 @@ def audit(
     weights: np.ndarray,
     plant: System | None = None,
     simulate: Simulator | None = None,
+    hasty: bool = False,
 ) -> Audit:
     """Of a policy for `system`, on that or another `plant`. `simulate` may be compiled already."""
     simulate = simulate or Simulator(system, thaw(policy), plant=plant)
     loop = ClosedLoop(ControlLaw(system, evaluated(policy, weights)), plant)
     with np.errstate(all="ignore"), threadpool_limits(1):
-        return Audit(Trials(simulate, weights, loop))
+        return Audit(Trials(simulate, weights, loop), hasty)

@@ -20,17 +20,19 @@ from vglgen.optimum.shooting import OptimalControl, Plan, affordable_starts
 from vglgen.problem import Problem
 
 _SEARCHED, _PLANNED = 32, 4  # starts
+_QUICK = 24  # affordable starts, with which a plan takes a second or two
 _FAR = 30  # spreads: a run that gets there is lost
 _MOST_HORIZONS = 3
 _KEPT = 0.2  # of the tolerance: a plan that breaks a constraint by less has kept it
 
 
 def savable(
-    trials: Trials, failed: LongRuns, only_breaks: np.ndarray, sound: Episodes
+    trials: Trials, failed: LongRuns, only_breaks: np.ndarray, sound: Episodes, hasty: bool
 ) -> np.ndarray:
     """Those that are shown to be. If none is, plans have failed from the likeliest of them.
 
-    `only_breaks` marks those that do nothing worse than break a constraint.
+    `only_breaks` marks those that do nothing worse than break a constraint. If `hasty`, plans that
+    would be slow are not tried, and the controller gets the blame.
     """
     system, scales, nx = trials.system, trials.scales, trials.system.nx
     centre = (sound if len(sound) else failed.episodes).start[:nx].mean(axis=1, keepdims=True)
@@ -67,13 +69,12 @@ def savable(
     )
     saved[chosen] = (least < 0) & early & (only_breaks | failed.lost | failed.stopped)[chosen]
     if not saved.any():
-        likeliest = np.array(
-            list(dict.fromkeys(np.c_[np.argsort(least), np.arange(len(chosen))].ravel()))[
-                : _PLANNED if affordable_starts(system) >= 8 else 2
-            ]
-        )
+        affordable = affordable_starts(system)
+        ranked = dict.fromkeys(np.c_[np.argsort(least), np.arange(len(chosen))].ravel())
+        likeliest = np.array(list(ranked)[: _PLANNED if affordable >= 8 else 2])
         columns = chosen[likeliest]
-        saved[columns] = _planned(trials, episodes[columns], script[:, likeliest], ruin[likeliest])
+        given = episodes[columns], script[:, likeliest], ruin[likeliest]
+        saved[columns] = (hasty and affordable < _QUICK) or _planned(trials, *given)
     return saved
 
 

@@ -46,9 +46,10 @@ class Candidate:
 
     @cached_property
     def audit(self) -> Audit:
-        scorer = self.scorer
-        scorer.session.report("audit", 0.0)
-        return audit(scorer.session.system, scorer.policy, self.weights, simulate=scorer.deployed)
+        scorer, session = self.scorer, self.scorer.session
+        session.report("audit", 0.0)
+        given = session.system, scorer.policy, self.weights
+        return audit(*given, simulate=scorer.deployed, hasty=session.hasty)
 
 
 @dataclass
@@ -74,6 +75,7 @@ class Session:
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
         self.curriculum = Curriculum(self.system)
+        self.hasty = False  # whether to train again sooner than wait for a failure to be excused
         self.estimates = False  # whether learning goes through the estimator; an audit always does
 
     @property

@@ -29,11 +29,13 @@ def learn(session: Session) -> None:
     schedule.run()
     schedule.through_estimator()
     learner, first = schedule.choice()
+    session.hasty = True
     session.best = best = (
         first
         if first.audit.verdict.passed and not first.audit.verdict.unsavable
         else Repair(schedule).run(learner, first)
     )
+    session.hasty = False
     form, prior = best.scorer.form, best.scorer.design.prior
     assert form
     session.recipe += [str(form), *["basins chosen by a global stage"] * schedule.met_cliffs]

@@ -44,12 +44,10 @@ class Repair:
             failed, kinds = tried[-1], _kinds(tried[-1])
             if kinds & _INCURABLE or (attempt and not kinds) or idle == 2:
                 break
+            self.session.hasty = not attempt
             self._extend_curriculum(failed, attempt)
             learner = self._rival(learner) if idle else learner
-            keeps = kinds & _UNSETTLED and self._worth_keeping(failed)
-            if keeps and attempt and (quieter := self._quieter(learner, failed)):
-                return quieter
-            if kinds & _UNSETTLED and not (keeps and attempt < 2):
+            if kinds & _UNSETTLED and not (attempt < 3 and self._worth_keeping(failed)):
                 learner, fallback = self._calmed(learner, failed, fallback)
             if "breaks a constraint" in kinds and attempt:
                 learner = learner.reformed(barrier=TUNING.costly_barrier)
@@ -90,14 +88,6 @@ class Repair:
         regulator = self.forms.get(Form.RICCATI)
         saves = regulator is not None and gain(regulator[1], self.first) > TUNING.worth_keeping
         return saves and failed.audit.failed.mean() < TUNING.seldom
-
-    def _quieter(self, learner: Learner, failed: Candidate) -> Candidate | None:
-        """With less of what the network adds. The margins return faster than the cost rises."""
-        if learner.policy.critic.form is not Form.ADDED:
-            return None
-        last = np.arange(len(failed.weights)) >= learner.policy.network.layers[-1].offset
-        tries = (failed.scorer(np.where(last, k, 1) * failed.weights) for k in TUNING.quieter)
-        return next((each for each in tries if each.audit.verdict.passed), None)
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)

@@ -8,7 +8,7 @@ from vglgen.analysis.faces import beyond
 from vglgen.loop.system import Episodes, System
 
 _HARD, _CONTINUED = 0.25, 0.25  # shares of a batch
-_NUDGE, _KICK = 0.03, 0.25  # of the way; a loop at rest shows its damping only when kicked
+_NUDGE = 0.03  # of each range
 
 
 class Curriculum:
@@ -53,9 +53,8 @@ class Curriculum:
             if pool:
                 chosen = pool[rng.integers(len(pool), size=columns.sum())]
                 # A little way towards an ordinary start, so that a neighbourhood is learned.
-                nudge = _NUDGE if pool is self.hard else _KICK
+                nudge = _NUDGE * (pool is self.hard)
                 way = nudge * rng.exponential(size=len(chosen)) * rng.integers(2, size=len(chosen))
-                way = way.clip(0, 1)
                 start[:, columns] = chosen.start + way * (start[:, columns] - chosen.start)
                 context[:, columns] = chosen.context + way * (context[:, columns] - chosen.context)
         noise = rng.standard_normal((self.steps, self.system.nw, count), np.float32)

@@ -10,7 +10,7 @@ from vglgen.audit.audit import Audit
 from vglgen.audit.stiffness import substeps_needed
 from vglgen.learn.auto.forms import distances_from_rest
 from vglgen.learn.auto.imitation import imitate
-from vglgen.learn.auto.learner import Learner, gain
+from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.region import unsavable_faces
@@ -31,7 +31,6 @@ class Repair:
         self.schedule, self.session = schedule, schedule.session
         ranked = sorted(schedule.finalists, key=lambda each: each[1].merit, reverse=True)
         best = {c.scorer.form.form: (learner, c) for learner, c in ranked if c.scorer.form}
-        self.first = schedule.choice()[1]
         self.forms = dict(sorted(best.items(), key=lambda each: each[1][1].merit))
 
     def run(self, learner: Learner, first: Candidate) -> Candidate:
@@ -47,7 +46,7 @@ class Repair:
             self.session.hasty = not attempt
             self._extend_curriculum(failed, attempt)
             learner = self._rival(learner) if idle else learner
-            if kinds & _UNSETTLED and not (attempt < 3 and self._worth_keeping(failed)):
+            if kinds & _UNSETTLED:
                 learner, fallback = self._calmed(learner, failed, fallback)
             if "breaks a constraint" in kinds and attempt:
                 learner = learner.reformed(barrier=TUNING.costly_barrier)
@@ -82,12 +81,6 @@ class Repair:
         needed = substeps_needed(audit.trials, audit.runs.episodes[audit.failed][:4])
         if given < needed <= TUNING.most_refinement * given:
             raise TooStiff(needed)
-
-    def _worth_keeping(self, failed: Candidate) -> bool:
-        """A network that saves much and seldom fails may learn to settle without giving way."""
-        regulator = self.forms.get(Form.RICCATI)
-        saves = regulator is not None and gain(regulator[1], self.first) > TUNING.worth_keeping
-        return saves and failed.audit.failed.mean() < TUNING.seldom
 
     def _rival(self, learner: Learner) -> Learner:
         rivals = (each for form, (each, _) in self.forms.items() if form is not Form.RICCATI)

@@ -71,8 +71,6 @@ class Tuning:
     visited: float = 0.3  # the share of starts that lie on the policy's own paths
 
     most_refinement: int = 32  # times the substeps, for a plant that turns out to be stiff
-    worth_keeping: float = 0.1  # a network that saves so much over the regulator is retrained
-    seldom: float = 0.1  # if it leaves no more than this share of the audit's episodes unsettled
     stricter: float = 4.0  # on the fine, each time that an audit finds a constraint broken
     repairs: int = 6  # rounds of audit and training
 

@@ -162,8 +162,9 @@ class Trials:
         script = scripts(np.zeros(count), np.full((SEGMENTS, count), steps), pushes, centre, reach)
         pushed = self.simulate(episodes.lasting(steps), self.weights, script)
         least, most = episodes.start.min(axis=1), episodes.start.max(axis=1)
+        lost_at = 10 * (most - least)[:, None]  # how far a lost episode is taken to have gone
         moved, jolted = (
-            np.median(np.where(np.isfinite(out.costs), out.high - out.low, 0), axis=1)
+            np.median(np.where(np.isfinite(out.costs), out.high - out.low, lost_at), axis=1)
             for out in (own, pushed)
         )
         # A controller that runs away says nothing of a state's size.

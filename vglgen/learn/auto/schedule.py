@@ -176,8 +176,12 @@ class Schedule:
         hedging = TUNING.hedging * session.system.hedged
         if regret(costs[0], costs.min(axis=0)) > TUNING.cliff + hedging:
             return True
-        # A policy that misses its resting point may be so far off that no opening alone helps.
-        if not (session.prior and session.prior.attracts) or settles(session, best.outcome.final):
+        # A swing-up, or a policy that misses its resting point, may be so far from the best
+        # basin that no opening alone helps.
+        swings = learner.policy.critic.form is Form.LOCAL
+        if not (session.prior and session.prior.attracts):
+            return False
+        if not swings and settles(session, best.outcome.final):
             return False
         return (
             regret(costs[0], search.best_plans(episodes, best.weights).costs)

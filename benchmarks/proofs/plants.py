@@ -70,19 +70,6 @@ def cartpole() -> Model:
     return model
 
 
-def winding() -> Model:
-    """Not theirs: a motor whose winding reaches its limit only long after the horizon."""
-    model = Model("winding", dt=0.5, horizon=60)
-    speed = model.state("speed", start=(0, 80), unit="rad/s")
-    heat = model.state("heat", start=(20, 40), unit="C")
-    current = model.control("current", bounds=(0, 12), unit="A")
-    model.derivative(speed, 5 * current - 0.5 * speed)
-    model.derivative(heat, (1.2 * current**2 - (heat - 20)) / 120)
-    model.cost((speed - 100) ** 2 + 0.01 * current**2)
-    model.constrain(heat <= 100)
-    return model
-
-
 def _second_order(model: Model, position: ca.SX, speed: ca.SX, acceleration: ca.SX) -> None:
     """Euler's step for the speed, and the mean of its two values for the position."""
     following = speed + model.dt * acceleration
@@ -96,5 +83,4 @@ PLANTS = {
     "path_tracking": path_tracking,
     "planar_quadrotor": lambda: quadrotor(0.6),
     "cartpole_balance": cartpole,
-    "winding": winding,
 }

@@ -181,12 +181,11 @@ class Schedule:
         swings = learner.policy.critic.form is Form.LOCAL
         if not (session.prior and session.prior.attracts):
             return False
-        if not swings and settles(session, best.outcome.final):
+        settled = settles(session, best.outcome.final)
+        if settled and not swings:
             return False
-        return (
-            regret(costs[0], search.best_plans(episodes, best.weights).costs)
-            > 5 * TUNING.cliff + hedging
-        )
+        saving = regret(costs[0], search.best_plans(episodes, best.weights).costs)
+        return saving > (TUNING.other_basin if settled else 5 * TUNING.cliff) + hedging
 
     def _choose_basins(self, learner: Learner) -> None:
         before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)

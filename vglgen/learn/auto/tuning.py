@@ -56,6 +56,7 @@ class Tuning:
 
     # The global stage
     cliff: float = 0.01  # the share of the cost that other openings must save
+    other_basin: float = 0.25  # and that optimised plans must, if the policy settles
     hedging: float = 0.1  # and more, where the policy has to allow for what is hidden
     starts_tried: int = 96
     openings: int = 32

@@ -23,7 +23,7 @@ from vglgen.policy.form import CriticForm
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import declared, load
 
-_OVERSHOOT, _HELD_OUT_OVERSHOOT = 0.05, 0.15  # of a range, at each end
+_OVERSHOOT, HELD_OUT_OVERSHOOT = 0.05, 0.15  # of a range, at each end
 
 
 class Status(NamedTuple):
@@ -71,7 +71,7 @@ class Session:
         self.design = self._design()
         self.system = System(self.design.completed(self.system.problem))
         # A constraint breaks first in the corners, so they must be among the held-out episodes.
-        overshoot = _HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
+        overshoot = HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
         self.curriculum = Curriculum(self.system)

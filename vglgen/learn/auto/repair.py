@@ -14,7 +14,7 @@ from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.region import unsavable_faces
-from vglgen.learn.session import Candidate, Scorer, TooStiff
+from vglgen.learn.session import HELD_OUT_OVERSHOOT, Candidate, Scorer, TooStiff
 from vglgen.loop.system import Episodes
 from vglgen.policy.form import Form
 
@@ -118,29 +118,29 @@ class Repair:
 
     def _extend_curriculum(self, candidate: Candidate, attempt: int) -> None:
         session, audit = self.session, candidate.audit
-        curriculum, problem = session.curriculum, session.system.problem
+        curriculum, problem, kinds = session.curriculum, session.system.problem, _kinds(candidate)
         curriculum.faces = unsavable_faces(audit, curriculum)
         if len(lessons := audit.lessons):
             curriculum.hard = Episodes.joined(
                 *filter(None, [curriculum.hard]),
                 lessons[np.unique(np.linspace(0, len(lessons) - 1, 256).astype(int))],
             )
-        if "breaks a constraint" in _kinds(candidate):
+        if "breaks a constraint" in kinds:
             curriculum.strictness *= TUNING.stricter
-        if _kinds(candidate) and not problem.ends and audit.fails_late:
+        if kinds and not problem.ends and audit.fails_late:
             curriculum.continued = self._continued(candidate)
             curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)
             if audit.lost_far and session.prior and session.prior.attracts:
                 curriculum.strays = lambda *ends: ~(distances_from_rest(session, *ends) < 3)
             curriculum.steps = problem.horizon * (1 + (attempt + 1) // 2)
         session.held_out = curriculum.mixed(
-            session.system.scoring_episodes(session.rng, 0.15), session.rng
+            session.system.scoring_episodes(session.rng, HELD_OUT_OVERSHOOT), session.rng
         )
 
     def _continued(self, candidate: Candidate) -> Episodes | None:
         """States from ever later in the controller's own runs, while those are still sound."""
         system, trials = self.session.system, candidate.audit.trials
-        episodes, found = system.sample(self.session.rng, 128, overshoot=0.15), []
+        episodes, found = system.sample(self.session.rng, 128, overshoot=HELD_OUT_OVERSHOOT), []
         if hard := self.session.curriculum.hard:
             episodes = Episodes.joined(
                 episodes, hard[self.session.rng.integers(len(hard), size=64)]

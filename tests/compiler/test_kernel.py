@@ -11,6 +11,7 @@ from test_gradients import setting
 
 from vglgen import problem
 from vglgen.compiler import jacobian, lowering, parts
+from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.numbers import FORMATS
 from vglgen.compiler.scan import Scan
@@ -102,3 +103,21 @@ def test_kernels_run_after_a_fork():
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("precision", ["float", "double"])
+@pytest.mark.parametrize(("inputs", "outputs"), [(16, 13), (32, 32), (48, 1), (7, 19), (8, 2)])
+def test_products_and_their_gradients_match_numpy(precision, inputs, outputs):
+    """Each shape takes another way through the tiles, and the last block of rows is ragged."""
+    rng, scan, layer = np.random.default_rng(0), Scan(), Dense(3, inputs, outputs)
+    given, pull = scan.stream("x", inputs), scan.stream("pull", outputs)
+    scan.record("y", product := scan.dense(layer, given))
+    scan.record("back", scan.gradient(product, given, pull, learn=[layer]))
+    w, x, seeds = (rng.normal(size=s) for s in (layer.end, (11, inputs, 37), (11, outputs, 37)))
+    found = Kernel(scan, precision)(37, 11, w, x=x, pull=seeds)
+    matrix = w[3 : layer.bias_offset].reshape(outputs, inputs)
+    gradient = np.r_[0, 0, 0, np.einsum("tir,tjr->ij", seeds, x).ravel(), seeds.sum(axis=(0, 2))]
+    near = {"atol": 1e-4 if precision == "float" else 1e-12, "rtol": 0}
+    np.testing.assert_allclose(found["y"], matrix @ x + w[layer.bias_offset :, None], **near)
+    np.testing.assert_allclose(found["back"], matrix.T @ seeds, **near)
+    np.testing.assert_allclose(found["gradients"].sum(axis=0), gradient, **near)

@@ -3,6 +3,7 @@
 from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense
 from vglgen.compiler.numbers import Format
 from vglgen.compiler.operations import OPERATIONS
+from vglgen.compiler.outer import Factor, GradientSums
 from vglgen.compiler.parts import Parts
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.scan import Port, Scan
@@ -24,8 +25,14 @@ def weight_count(scan: Scan) -> int:
 
 def lower(scan: Scan, format: Format) -> dict[str, str]:
     """The files of a kernel, by name."""
-    graph = scan.graph
-    printer = Printer(format, vector=True, dense=_dense)
+    graph, lanes = scan.graph, VECTOR_BYTES * 8 // format.width
+    products: dict[Dense, str] = {}  # one function for each shape, which keeps compiling short
+
+    def dense(layer: Dense, x: str, y: str) -> str:
+        name = products.setdefault(layer._replace(offset=0), f"dense{len(products)}")
+        return f"{name}(w + {layer.offset}, {x}, {y});"
+
+    printer = Printer(format, vector=True, dense=dense)
     given, parts = _inputs(scan), Parts(printer, graph)
 
     def assign(backward: bool, attribute: str, array: str) -> list[tuple[str, int]]:
@@ -68,8 +75,12 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
         arrays = [i for i in places if graph.nodes[i].op in ARRAY_OPERATIONS]
         return [f"v{i}[{graph.size(i)}]" if i in arrays else f"v{i}" for i in places]
 
-    def factor(array: int) -> str:
-        return f"{(tape | ring)[array]}, STRIDE({'tape' if array in tape else 'ring'})"
+    def factor(array: int) -> Factor:
+        return Factor((tape | ring)[array], f"STRIDE({'tape' if array in tape else 'ring'})")
+
+    sums = GradientSums(lanes)
+    for update in updates:
+        sums.add(update.data, *map(factor, update.args))
 
     blocks = {
         "start": parts.block(assign(False, "first", "carry"), given),
@@ -81,7 +92,8 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
     }
     shared = {
         "printer": printer,
-        "lanes": VECTOR_BYTES * 8 // format.width,
+        "lanes": lanes,
+        "products": products,
         "ports": dict.fromkeys(port.name for port in (*scan.reads, *scan.writes)),
         "carries": scan.carries,
         "tape": fields(tape),
@@ -96,7 +108,7 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
         **shared,
         parts=len(bodies),
         slots=parts.slots,
-        updates=[(update.data, *map(factor, update.args)) for update in updates],
+        sums=sums,
         learned=range(
             min((update.data.offset for update in updates), default=0),
             max((update.data.end for update in updates), default=0),
@@ -121,12 +133,3 @@ def _inputs(scan: Scan) -> dict[int, str]:
 def _address(port: Port, element: int) -> str:
     line = f"(t * {len(port.nodes)} + {element})" if port.extent == "step" else element
     return f"port_{port.name} + {line} * stride + row"
-
-
-def _dense(layer: Dense, x: str, y: str) -> str:
-    bias = f"w + {layer.bias_offset}" if layer.bias else "0"
-    if layer.transposed:
-        shape = f"{layer.outputs}, {layer.inputs}, {layer.inputs}, 1"
-    else:
-        shape = f"{layer.inputs}, {layer.outputs}, 1, {layer.inputs}"
-    return f"dense(w + {layer.offset}, {bias}, {shape}, {x}, {y});"

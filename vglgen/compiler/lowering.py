@@ -1,12 +1,13 @@
 """A scan as vector C: what runs in which loop, and what goes on the tape between them."""
 
-from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Graph
 from vglgen.compiler.numbers import Format
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.outer import Factor, GradientSums
 from vglgen.compiler.parts import Parts
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.scan import Port, Scan
+from vglgen.compiler.shortcut import find_shortcut
 from vglgen.compiler.templates import render
 
 VECTOR_BYTES = 64
@@ -21,6 +22,30 @@ _COSTLY = {"gather"} | {
 
 def weight_count(scan: Scan) -> int:
     return max((node.data.end for node in scan.graph.nodes if node.op == "dense"), default=0)
+
+
+class _Step:
+    """The assignments of a forward and a backward step, and what passes between them."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        carried: set[int],
+        forward: list[tuple[str, int]],
+        backward: list[tuple[str, int]],
+        factors: list[int],
+    ) -> None:
+        computed = graph.ancestors(node for _, node in forward)
+        costly = {i for i in computed if graph.nodes[i].op in _COSTLY}
+        kept = carried | {i for i in computed if graph.nodes[i].op in ARRAY_OPERATIONS}
+        kept |= costly if len(costly) <= _MOST_TAPED else set()
+        needed = graph.ancestors([*(node for _, node in backward), *factors], stop=kept)
+        self.tape = tape = {i: f"tape[t].v{i}" for i in needed if i in kept}
+        # The weights' gradient is summed over several steps at once, from the tape and this ring.
+        self.ring = {i: f"ring[t % RING].v{i}" for i in factors if i not in tape}
+        self.forward = forward + [(f"{tape[i]} = {{}};", i) for i in tape if i in carried]
+        self.backward = backward
+        self.stored = {i: place for i, place in tape.items() if i not in carried}
 
 
 def lower(scan: Scan, format: Format) -> dict[str, str]:
@@ -59,16 +84,14 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
     updates = [graph.nodes[update] for update in scan.updates]
     factors = [array for update in updates for array in update.args]
     carried = {node for carry in scan.carries if not carry.backward for node in carry.nodes}
-    computed = graph.ancestors(node for _, node in forward)
-    costly = {i for i in computed if graph.nodes[i].op in _COSTLY}
-    kept = carried | {i for i in computed if graph.nodes[i].op in ARRAY_OPERATIONS}
-    kept |= costly if len(costly) <= _MOST_TAPED else set()
-    needed = graph.ancestors([*(node for _, node in backward), *factors], stop=kept)
-    tape = {i: f"tape[t].v{i}" for i in needed if i in kept}
-    # The weights' gradient is summed over several steps at once, from the tape and this ring.
-    ring = {i: f"ring[t % RING].v{i}" for i in factors if i not in tape}
-    forward += [(f"{tape[i]} = {{}};", i) for i in tape if i in carried]
-    stored = {i: place for i, place in tape.items() if i not in carried}
+    steps = [_Step(graph, carried, forward, backward, factors)]
+    shortcut = find_shortcut(
+        graph, *([node for _, node in each] for each in (forward, backward)), factors[::2]
+    )
+    if shortcut:
+        ahead, back = ([(c, shortcut.nodes[i]) for c, i in each] for each in (forward, backward))
+        steps.append(_Step(graph, carried, ahead, back, []))
+    tape, ring = steps[0].tape, steps[0].ring
     running = [] if scan.running is None else [("if (!any({})) break;", scan.running)]
 
     def fields(places: dict[int, str]) -> list[str]:
@@ -85,9 +108,10 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
     blocks = {
         "start": parts.block(assign(False, "first", "carry"), given),
         "running": parts.block(running, given),
-        "forward": parts.block(forward, given, stored),
+        "needed": shortcut and parts.block([("tape[t].whole = any({});", shortcut.needed)], given),
+        "forward": [parts.block(step.forward, given, step.stored) for step in steps],
         "turn": parts.block(assign(True, "first", "carry"), given),
-        "backward": parts.block(backward, given | tape, ring),
+        "backward": [parts.block(step.backward, given | step.tape, step.ring) for step in steps],
         "finish": parts.block(store([p for p in scan.writes if p.extent == "row"]), given),
     }
     shared = {
@@ -96,7 +120,8 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
         "products": products,
         "ports": dict.fromkeys(port.name for port in (*scan.reads, *scan.writes)),
         "carries": scan.carries,
-        "tape": fields(tape),
+        "tape": fields(tape | steps[-1].tape),
+        "shortcut": shortcut,
         "ring": fields(ring),
     }
     # The compiler works on several files at once.

@@ -37,7 +37,7 @@ def fading(share):
 )
 def test_a_shortcut_changes_no_result(monkeypatch, share, found):
     rng, scan = np.random.default_rng(0), fading(share)
-    assert ("whole" in lowering.lower(scan, FORMATS["double"])["kernel.h"]) == found
+    assert ("int whole;" in lowering.lower(scan, FORMATS["double"])["kernel.h"]) == found
     kicks = np.zeros((45, 1, 21))
     kicks[[7, 12, 23, 43], 0, [3, 20, 9, 0]] = 1.5
     given = {"start": rng.normal(size=(1, 21)), "kick": kicks}

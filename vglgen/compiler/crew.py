@@ -11,7 +11,7 @@ import numpy as np
 from vglgen.compiler.toolchain import interface
 
 MOST_TASKS = 32
-_PATIENCE = 2000  # how often an idle helper gives way before it sleeps: about a millisecond
+_PATIENCE = 10_000  # how often an idle helper looks for work before it sleeps: about a millisecond
 ffi = interface("""
 typedef long long count;
 typedef struct {

@@ -85,9 +85,8 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
     factors = [array for update in updates for array in update.args]
     carried = {node for carry in scan.carries if not carry.backward for node in carry.nodes}
     steps = [_Step(graph, carried, forward, backward, factors)]
-    shortcut = find_shortcut(
-        graph, *([node for _, node in each] for each in (forward, backward)), factors[::2]
-    )
+    roots = [node for _, node in forward], [node for _, node in backward]
+    shortcut = find_shortcut(graph, *roots, factors[::2])
     if shortcut:
         ahead, back = ([(c, shortcut.nodes[i]) for c, i in each] for each in (forward, backward))
         steps.append(_Step(graph, carried, ahead, back, []))

@@ -10,7 +10,8 @@ from gymnasium.utils.env_checker import check_env
 
 import vglgen
 from vglgen import InputError, Model, ModelEnv, as_policy
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.drives import law_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.saved.file import load
 
 

@@ -13,8 +13,10 @@ from vglgen.compiler.numbers import Precision
 from vglgen.compiler.reference import Batched
 from vglgen.errors import InputError
 from vglgen.export.runtime import Controller
+from vglgen.loop.drives import DelayLine
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System
+from vglgen.loop.wiring import Wiring
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.problem import middles
 from vglgen.saved.file import load
@@ -37,11 +39,12 @@ class ModelEnv(gymnasium.Env):
         self._system = system = _system(model)
         problem, nx = system.problem, system.nx
         self.discount = problem.discount
-        parameters = [signal.name for signal in problem.given]
+        parameters = [signal.name for signal in problem.told]
         self.observations = [
             *(signal.name for signal in problem.inputs),
             *parameters,
             *system.names[nx:],
+            *(f"{c.name} due in {k}" for k in range(problem.dead_time) for c in problem.controls),
         ]
         self.observation_space = gymnasium.spaces.Box(
             -np.inf, np.inf, (len(self.observations),), np.float64
@@ -53,7 +56,7 @@ class ModelEnv(gymnasium.Env):
         (s, u, context, _), following = system.symbols(), system.symbols()[0]
         constraints = system.constraints(s, u, following, context)
         self._constraints = Batched([s, u, following, context], [constraints])
-        self._running = False
+        self._told, self._running = Wiring(problem, problem).parameters, False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -72,6 +75,8 @@ class ModelEnv(gymnasium.Env):
         self._state, self._context = episode.start, episode.context
         # The last observation is read by a noisy sensor too.
         self._noise = [*episode.noise, self.np_random.standard_normal((system.nw, 1))]
+        self._noise[-1][system.moves.noise] = episode.noise[-1, system.moves.noise]
+        self._line = DelayLine.at_start(system, episode.context)
         self._steps, self._running = 0, True
         return self._observation(), {}
 
@@ -83,9 +88,13 @@ class ModelEnv(gymnasium.Env):
         """
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
-        problem, before, context = self._system.problem, self._state, self._context
-        (command,) = self._plant.limit(before, _vector(action, self._system.nu, "The action"))
-        state, cost, going, _ = self._plant.step(before, command, context, self._noise[self._steps])
+        problem, before, noise = self._system.problem, self._state, self._noise[self._steps]
+        arriving = self._line(_vector(action, self._system.nu, "The action")[:, None])
+        (command,), (context,) = (
+            self._plant.limit(before, arriving),
+            self._plant.moved(self._context, noise),
+        )
+        state, cost, going, _ = self._plant.step(before, command, self._context, noise)
         stopped, timed_out = not going.item(), self._steps + 1 == problem.horizon
         if timed_out and not stopped:
             cost = cost + problem.discount * self._plant.terminal_cost(state, context)[0]
@@ -104,9 +113,9 @@ class ModelEnv(gymnasium.Env):
 
     def _observation(self) -> np.ndarray:
         system, noise = self._system, self._noise[self._steps]
-        seen = self._plant.observe(self._state, self._context, noise)[0][:, 0]
-        told = self._context[: len(system.problem.given), 0]
-        return np.r_[seen[system.input_rows()], told, seen[system.nx : system.ns]]
+        seen, p = (each[:, 0] for each in self._plant.observe(self._state, self._context, noise))
+        memory = seen[system.nx : system.ns], self._line.commands.ravel()
+        return np.r_[seen[system.input_rows()], p[self._told], *memory]
 
 
 class GymPolicy:
@@ -146,9 +155,8 @@ class GymPolicy:
         system = self.controller.system
         if len(observations) != self.controller.episodes:
             return
-        _, parameters, memory = np.hsplit(
-            observations, np.cumsum([len(system.problem.inputs), len(system.problem.given)])
-        )
+        sizes = map(len, (system.problem.inputs, system.problem.given, system.problem.previews))
+        _, parameters, _, memory = np.hsplit(observations, np.cumsum([*sizes]))
         first = [_first_memory(system, tuple(p)) for p in parameters]
         # A wrapper may have rounded the observation to float32.
         self.controller.restart(np.isclose(memory, first, rtol=1e-6, atol=0).all(axis=1))
@@ -156,7 +164,9 @@ class GymPolicy:
 
 @lru_cache(maxsize=1024)
 def _first_memory(system: System, p: tuple[float, ...]) -> np.ndarray:
-    return system.central_start(np.r_[p, middles(system.problem.parameters)[len(p) :]])[system.nx :]
+    whole = np.r_[p, middles(system.problem.parameters)[len(p) :]]
+    line = DelayLine.at_start(system, whole).commands.ravel()
+    return np.r_[system.central_start(whole)[system.nx :], line]
 
 
 def as_policy(
@@ -181,7 +191,7 @@ def _system(model: ModelSource) -> System:
     system = System(load_problem(model))
     return (
         System(Design.of(system, robust=False).completed(system.problem))
-        if system.ns > system.nx
+        if system.ns > system.nx or system.problem.dead_time
         else system
     )
 

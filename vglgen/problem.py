@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Literal
 
 import casadi as ca
@@ -35,8 +36,12 @@ class Signal:
     continuous: bool = False  # states: the dynamics give a derivative
     std: float = 0.0  # noises, and the sensors of states
     resolution: float = 0.0  # the sensors of states
-    rate: float | None = None  # controls
+    rate: float | None = None  # controls, and the parameters and uncertain values that move
     initial: float | None = None  # controls
+    levels: tuple[float, ...] = ()  # controls, in rising order
+    dwell: int = 1  # controls
+    delay: int = 0  # controls: steps beyond the delay that all of them have
+    preview: int = 0  # parameters
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,7 @@ class Problem:
     sensors: tuple[Signal, ...] = ()  # with any, the controller is given these and not the states
     filter: Filter | None = None
     learned: tuple[str, ...] = ()  # terms whose logged regions are the last constraints
+    dead_time: int = 0  # a delay too long for the state to hold, which a predictor bridges
 
     def __call__(self, formula: str, **inputs: ca.SX) -> ca.SX:
         """Apply one of the formulas. Inputs that are left out are zero."""
@@ -134,6 +140,48 @@ class Problem:
     def given(self) -> tuple[Signal, ...]:
         """The parameters that it is told. It estimates the others."""
         return self.parameters[: len(self.parameters) - (self.filter.hidden if self.filter else 0)]
+
+    @cached_property
+    def previews(self) -> dict[tuple[int, int], int]:
+        """From a parameter's row and a number of steps ahead, to its place after the parameters."""
+        pairs: list[tuple[int, int]] = []
+        rows = range(len(self.parameters))
+        for _, vector in groupby(rows, lambda i: self.parameters[i].name.partition("[")[0]):
+            own = [(i, k + 1) for i in vector for k in range(self.parameters[i].preview)]
+            pairs += sorted(own, key=lambda pair: pair[1])
+        return {pair: place for place, pair in enumerate(pairs)}
+
+    def place(self, row: int, lead: int) -> int:
+        """Among all the parameters and then their previews. Past its preview, a parameter holds."""
+        lead = min(lead, self.parameters[row].preview)
+        return len(self.parameters) + self.previews[row, lead] if lead else row
+
+    @cached_property
+    def told(self) -> tuple[Signal, ...]:
+        """The `p` of the emitted C: the given parameters, and then their previews."""
+        return self.given + tuple(
+            replace(self.parameters[i], name=f"{self.parameters[i].name} ahead {lead}")
+            for i, lead in self.previews
+        )
+
+    @property
+    def delays(self) -> list[int]:
+        """Of each control, in all."""
+        return [self.dead_time + self.delay + control.delay for control in self.controls]
+
+    @property
+    def switched(self) -> list[int]:
+        """The controls that have levels."""
+        return [i for i, control in enumerate(self.controls) if control.levels]
+
+    def undelayed(self) -> "Problem":
+        """Without the dead time: the plant as it looks from behind a perfect predictor."""
+        return replace(self, dead_time=0) if self.dead_time else self
+
+    def relaxed(self) -> "Problem":
+        """With commands that may lie between their levels, and change at any time."""
+        controls = tuple(replace(control, levels=()) for control in self.controls)
+        return replace(self, controls=controls) if self.switched else self
 
     @property
     def continuous(self) -> bool:

@@ -14,7 +14,8 @@ from vglgen.export.footprint import footprint
 from vglgen.export.source import encoded_source
 from vglgen.export.targets import TARGETS, cross_compile
 from vglgen.export.verification import command_tolerances
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.drives import law_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.saved.controller import TrainedController
 
 GCC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16"

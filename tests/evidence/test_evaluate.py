@@ -15,8 +15,9 @@ from vglgen.analysis.prior import find_prior
 from vglgen.analysis.scales import survey
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.outcomes import SuccessRule, lower_bound
+from vglgen.loop.drives import law_drive
 from vglgen.loop.law import ControlLaw
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import LOOKS, System
 from vglgen.model.loading import load_problem
 from vglgen.optimum.guesses import guesses

@@ -12,7 +12,8 @@ from export_support import M4, WARNINGS, everything, run, saved, small, written
 import vglgen
 from vglgen.export.emulator import Emulator
 from vglgen.export.targets import TARGETS, cross_compile
-from vglgen.loop.simulation import ReferencePlant, law_drive
+from vglgen.loop.drives import law_drive
+from vglgen.loop.simulation import ReferencePlant
 
 ARDUINO = """
 #include <stdio.h>

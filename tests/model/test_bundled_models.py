@@ -23,7 +23,7 @@ def stepper(path, **changes):
     plant = ReferencePlant(system)
 
     def step(x, u, p=()):
-        state = np.r_[x, np.tile(u, system.depth)]
+        state = np.r_[x, np.tile(u, len(system.rows("previous", "earlier")) // system.nu)]
         following, cost, going, _ = plant.step(state, u, system.nominal_context(np.array(p)), [])
         return following[: system.nx, 0], cost.item(), going.item()
 

@@ -285,7 +285,7 @@ def test_figures_are_never_rounded_in_their_own_favour():
 def test_a_stage_of_the_c_that_the_proof_does_not_know_is_refused_by_name(tmp_path, monkeypatch):
     def law(*arguments):
         made = ControlLaw(*arguments)
-        made.stages.append(Limiter(made.actuators))
+        made.stages.append(Limiter(made.system, made.actuators))
         made.stages[-1].name = "afterthought"
         return made
 

@@ -19,7 +19,7 @@ from running import command
 
 from vglgen import Controller, InputError
 from vglgen.export.source import controller_source
-from vglgen.loop.simulation import law_drive
+from vglgen.loop.drives import law_drive
 from vglgen.saved.file import load, serialised
 
 ODD_VALUES = [None, True, -1, 0, 1, 3, 10**9, 10**30, 0.5, -1e300, "NaN", "Infinity", "", "sin"]

@@ -7,12 +7,14 @@ import casadi as ca
 import numpy as np
 
 from vglgen.analysis.constraints import reached_at_once
+from vglgen.analysis.dead_time import gentled
 from vglgen.analysis.prior import Prior, find_prior
 from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.loop.simulation import ReferencePlant, regulator_drive
+from vglgen.loop.drives import regulator_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.stages import Ports
 from vglgen.loop.system import System
 from vglgen.problem import Problem, middles
@@ -30,6 +32,7 @@ class Design:
     @classmethod
     def of(cls, system: System, robust: bool = True) -> "Design":
         """The scales take in the resting points, and where the regulator goes on its way there."""
+        problem, system = system.problem, idealised(system)
         scales = survey(system)
         prior = find_prior(system, scales)
         if prior and prior.attracts:
@@ -39,7 +42,7 @@ class Design:
             )
             if better is not scales:
                 scales, prior = better, find_prior(system, better) or prior
-        return cls(scales, prior and (robust_prior(scales, prior) if robust else prior))
+        return cls(scales, prior and (with_margins(problem, scales, prior) if robust else prior))
 
     def completed(self, problem: Problem) -> Problem:
         """With what the memory needs of the design: the resting input, and when limits bind."""
@@ -56,6 +59,20 @@ class Design:
             if prior
             else completed
         )
+
+
+def idealised(system: System) -> System:
+    """Without the dead time and the levels, which linear design cannot hold."""
+    problem = system.problem.undelayed().relaxed()
+    return system if problem is system.problem else System(problem)
+
+
+def with_margins(problem: Problem, scales: Scales, prior: Prior) -> Prior:
+    """A loop that switches between levels has none."""
+    if problem.switched or problem.ends or not (prior.regulated and prior.attracts):
+        return prior
+    prior = robust_prior(scales, prior)
+    return gentled(System(problem), scales, prior) if problem.dead_time else prior
 
 
 def _regulated(system: System, scales: Scales, prior: Prior) -> Scales:

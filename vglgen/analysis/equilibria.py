@@ -168,8 +168,16 @@ class Linearisation:
 
 
 def equilibria_at_rest(loop: ClosedLoop, scales: Scales, prior: Prior | None) -> list[Equilibrium]:
-    """On the nominal plant across the parameters' ranges, the middle first."""
-    if prior is None or not prior.attracts or loop.plant.problem.ends:
+    """On the nominal plant across the parameters' ranges, the middle first.
+
+    A loop with levels has none, and one with a dead time is left to `DelayedLinearisation`.
+    """
+    problems = loop.plant.problem, loop.law.system.problem
+    if (
+        prior is None
+        or not prior.attracts
+        or any(p.ends or p.switched or p.dead_time for p in problems)
+    ):
         return []
     chosen = np.unique(np.linspace(0, len(prior.rests) - 1, 33).astype(int))
     contexts = np.transpose([loop.plant.nominal_context(prior.points[i]) for i in chosen])

@@ -97,6 +97,13 @@ class Prior:
         self._gain = fit(
             list(gains), 1e-4 * np.outer(np.where(sizes > 0, sizes, 1), 1 / scales.spread), 10
         )
+        self._preview = None
+        if sources := system.moves.sources:
+            effects = abs(np.array([rest.preview for rest in rests]) * (high - low)[sources])
+            tolerance = 1e-3 * np.maximum(effects.max(axis=(0, 2)), 1e-3 * commands)
+            self._preview = fit(
+                [rest.preview for rest in rests], np.outer(tolerance, 1 / (high - low)[sources]), 3
+            )
         self._cost = fit([np.array([rest.cost]) for rest in rests], _EXACT * scales.step_cost)
         fits = (self._state, self._command, self._push)
         # Whether the regulator alone holds the true optimum, so a network must not disturb it.
@@ -134,11 +141,25 @@ class Prior:
     def aim(self, error: ca.SX, p: ca.SX) -> ca.SX:
         """The command that minimises the quadratic cost-to-go, before any limit."""
         at = self._scaled(p)
-        return self.command(p) + self._push(at) - ca.sparsify(self._gain(at)) @ error
+        return (
+            self.command(p)
+            + self._push(at)
+            + self.foresight(p)
+            - ca.sparsify(self._gain(at)) @ error
+        )
+
+    def foresight(self, p: ca.SX) -> ca.SX:
+        """What a preview adds to that command."""
+        leads = p[self.system.np :, 0]
+        if not (self._preview and leads.numel()):
+            return ca.SX.zeros(self.system.nu)
+        return ca.sparsify(self._preview(self._scaled(p))) @ leads
 
     def clipped_lqr(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
         """The textbook baseline, as a policy."""
-        return self.command(p) - self._gain(self._scaled(p)) @ self.error(seen, p)
+        return (
+            self.command(p) + self.foresight(p) - self._gain(self._scaled(p)) @ self.error(seen, p)
+        )
 
     def _scaled(self, p: ca.SX) -> ca.SX:
         return (column(*(p[i] for i in self._varied)) - self._middle) * (1 / self._half)

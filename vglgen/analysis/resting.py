@@ -1,12 +1,12 @@
 """The cheapest steady state at one value of the parameters, and the regulator around it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import casadi as ca
 import numpy as np
 
 from vglgen.analysis.nlp import command_limits, ipopt
-from vglgen.analysis.riccati import regulator
+from vglgen.analysis.riccati import preview_gains, regulator
 from vglgen.analysis.scales import Scales
 from vglgen.analysis.smoothing import Smoothed
 from vglgen.analysis.steady import SteadyStateSolver
@@ -38,6 +38,8 @@ class Rest:
     regulated: bool  # a regulator exists
     attracts: bool  # the running cost, or a target, draws the state here
     constrained: bool  # it lies on a constraint
+    # What is added to the best command, for how far each previewed value lies from the present.
+    preview: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 class RestFinder:
@@ -104,6 +106,9 @@ class RestFinder:
         jumps = any(node.op == "sign" for node in problem.formulas["dynamics"].nodes)
         moves = ca.jacobian((exact - s)[:n] / self.spread[:n] if jumps else drift, z)
         self._local = Batched([z, context, costate], [hessian, slope, moves, soft, cost])
+        self._previewed = list(dict.fromkeys(system.moves.sources))
+        pushes = ca.jacobian(column(drift, slope), column(*(context[i] for i in self._previewed)))
+        self._pushes = Batched([z, context, costate], [pushes])
 
         s, u, context, _ = system.symbols()
         cost = system.advance(s, u, context, ca.SX.zeros(system.nw))[1]
@@ -181,6 +186,18 @@ class RestFinder:
             )  # any stabilising gain is a better start than none
         found = regulator(jacobian[:, :n], jacobian[:, n:], hessian, discount, problem.horizon)
 
+        preview = np.zeros((system.nu, len(problem.previews)))
+        (pushes,) = self._pushes(z, self.smoothed.widened(context, _SHARP / 10, _ROUND), costate)
+        for row, push in zip(
+            self._previewed if found else (),
+            np.nan_to_num(pushes).reshape(-1, n + len(z)),
+            strict=False,
+        ):
+            assert found
+            places = [place for (i, _), place in problem.previews.items() if i == row]
+            given = jacobian[:, :n], jacobian[:, n:], push[:n], push[n:], discount, len(places)
+            preview[:, places] = self.spread[n:, None] * preview_gains(found, *given)
+
         point = self.middle + self.spread * z
         point[abs(point) < 1e-7 * self.spread] = 0
         elsewhere = self._costs(self.scales.states, point[n:], context)[0]
@@ -212,4 +229,5 @@ class RestFinder:
             regulated=found is not None,
             attracts=bool(problem.size("targets") or (costed and np.nanmean(elsewhere) > cost)),
             constrained=bool((soft > -1e-3).any()),
+            preview=preview,
         )

@@ -44,3 +44,25 @@ def _solve(a: np.ndarray, b: np.ndarray, hessian: np.ndarray, discount: float) -
     except (np.linalg.LinAlgError, ValueError):
         return None
     return Regulator(gain, curvature, p, poles) if root * abs(poles).max() < 1 else None
+
+
+def preview_gains(
+    found: Regulator,
+    a: np.ndarray,
+    b: np.ndarray,
+    moves: np.ndarray,
+    cross: np.ndarray,
+    discount: float,
+    steps: int,
+) -> np.ndarray:
+    """Columns for what a known input will be 1 to `steps` steps from now, less what it is now.
+
+    It adds `moves` to the next state, and `cross` to the cost's slope in `(e, u)`. After its last
+    known value it is taken to hold (Tomizuka, 1975).
+    """
+    n, backwards = len(a), discount * (a - b @ found.gain).T
+    costates = [cross[:n] - found.gain.T @ cross[n:] + backwards @ found.value @ moves]
+    for _ in range(steps - 1):
+        costates.append(backwards @ costates[-1])
+    costates[-1] = np.linalg.lstsq(np.eye(n) - backwards, costates[-1])[0]
+    return -discount * np.linalg.solve(found.curvature, b.T @ np.transpose(costates))

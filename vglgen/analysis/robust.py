@@ -17,7 +17,8 @@ from vglgen.analysis.margins import perturbations, stressed_radius
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
 from vglgen.loop.closed import ClosedLoop
-from vglgen.loop.simulation import ReferencePlant, regulator_drive
+from vglgen.loop.drives import regulator_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System, uniform
 from vglgen.problem import ranges
 
@@ -35,8 +36,6 @@ def robust_prior(scales: Scales, prior: Prior) -> Prior:
     Margins say nothing of motions that reach a limit. If those ring, gentler gains are tried.
     """
     system = prior.system
-    if system.problem.ends or not (prior.regulated and prior.attracts):
-        return prior
     best = _with_margins(scales, prior, 0.0)
     if system.ns == system.nx:  # without a delay, a rate limit or an integral, LQR does not ring
         return best

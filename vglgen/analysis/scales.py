@@ -86,11 +86,11 @@ def survey(system: System) -> Scales:
     # A start range that the controls dwarf within a few steps says little of a state's size.
     state, calm = episodes.start[:, 0], _calm_steps(system, episodes, centre, advance)
     held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
-    moved = np.zeros(system.ns)
-    for t in range(min(problem.horizon // 10 + 1, 10, calm) + problem.delay):
+    moved, delay = np.zeros(system.ns), max(problem.undelayed().delays)
+    for t in range(min(problem.horizon // 10 + 1, 10, calm) + delay):
         state = advance(state, held, episodes.context[:, 0], np.zeros(system.nw))[0]
         further = middle_and_spread(np.nan_to_num(state, posinf=0, neginf=0))[1]
-        if t > problem.delay + 2 and ((further > 10 * moved) & (moved > 0)).any():
+        if t > delay + 2 and ((further > 10 * moved) & (moved > 0)).any():
             break  # some runs have met a singularity
         moved = further
     start_spread = np.where(start_spread > 0, np.maximum(start_spread, moved / 200), 0)
@@ -99,7 +99,7 @@ def survey(system: System) -> Scales:
     states, contexts, costs = [state], [episodes.context], [np.zeros(1)]
     steps = min(problem.horizon, _MOST_STEPS)
     if not start_spread[: system.nx].any():  # nothing else would end the runs of an unstable plant
-        steps = min(steps, calm + problem.delay)
+        steps = min(steps, calm + delay)
     for t in range(steps):
         if t % max(steps // 10, 1) == 0:
             held = centre[:, None] + reach[:, None] * rng.uniform(-1, 1, (system.nu, _EPISODES))
@@ -124,8 +124,10 @@ def survey(system: System) -> Scales:
     spread = np.where(spread > 0, spread, np.where(middle != 0, abs(middle), 1.0))
     periods = np.array([state.period or np.inf for state in system.problem.states])
     spread[: system.nx] = np.minimum(spread[: system.nx], periods / 2)
-    past = system.rows("previous", "earlier")
-    middle[past], spread[past] = (np.tile(v, system.depth) for v in (centre, reach))
+    past, waits = system.rows("previous", "earlier"), system.rows("wait")
+    controls = [i for i, _ in system.history.entries] if system.history else []
+    middle[past], spread[past] = centre[controls], reach[controls]
+    middle[waits] = spread[waits] = [(c.dwell - 1) / 2 for c in problem.controls if c.dwell > 1]
     if system.problem.timed:
         middle[-1] = spread[-1] = min(system.problem.horizon, system.problem.clock_limit) / 2
 
@@ -177,7 +179,9 @@ def _useful_commands(
     system: System, episodes: Episodes, size: np.ndarray, advance: Batched
 ) -> np.ndarray:
     """For each control, the command that moves some state by its own size in a short while."""
-    steps = min(max(system.problem.horizon // 10, 2) + system.problem.delay, _MOST_STEPS)
+    steps = min(
+        max(system.problem.horizon // 10, 2) + max(system.problem.undelayed().delays), _MOST_STEPS
+    )
     centre = middles(system.problem.controls)[:, None]
     known = np.flatnonzero(size[: system.nx] > 0)
     size = size[known] if len(known) else np.ones(system.nx)

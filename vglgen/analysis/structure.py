@@ -13,7 +13,7 @@ from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import Episodes, System
-from vglgen.problem import middles
+from vglgen.problem import Problem, middles
 
 _REFINEMENT = 8
 _NEGLIGIBLE = 1e-7  # of the largest coupling, with every signal in units of its spread
@@ -127,3 +127,10 @@ def unreached(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         basis = basis[:, sizes > floor]
         reached, fresh = np.c_[reached, basis], a @ basis
     return np.linalg.svd(reached)[0][:, reached.shape[1] :] if reached.size else np.eye(size)
+
+
+def acts_by_jumps(problem: Problem, formula: str = "dynamics") -> list[int]:
+    """The controls that move a formula only through a threshold or a rounding."""
+    inputs = {key: ca.SX.sym(key, size) for key, size in problem.formulas[formula].inputs}
+    slopes = ca.jacobian(problem(formula, **inputs), inputs["u"])
+    return [i for i in sorted(problem.rows_read(formula, "u")) if slopes[:, i].is_zero()]

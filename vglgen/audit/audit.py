@@ -6,18 +6,23 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vglgen.analysis.dead_time import DelayedLinearisation
+from vglgen.analysis.margins import Margins, worst_margins
 from vglgen.audit import limits
+from vglgen.audit.moves import worst_moves
 from vglgen.audit.optimality import Reference, reference
 from vglgen.audit.planning import replay
 from vglgen.audit.rescue import savable
 from vglgen.audit.settling import Settling, settling
 from vglgen.audit.stability import Stability, stability
+from vglgen.audit.switching import ripple
 from vglgen.audit.trials import LongRuns, Trials
 from vglgen.audit.verdict import Failure, Verdict
 from vglgen.audit.wording import Wording
 from vglgen.audit.worst import worst_draws
 from vglgen.compiler.graph import Formula
 from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.delayed import DelayedLoop
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import evaluated, thaw
 from vglgen.loop.simulation import ReferencePlant
@@ -26,18 +31,28 @@ from vglgen.loop.system import LOOKS, Episodes, System
 
 _MOST_FINER = 2e7  # operations, for the runs with a finer integrator
 _MOST_WATCHED = 1000  # in an implicit step, beyond which those runs are judged at the samples
+_DELAYED, _DELAYED_POINTS = 8, 6  # random and hard starts behind a dead time, and resting points
 
 
 class Audit:
     """`verdict` is its result. Training reads `lessons` and `unsavable`, to do better."""
 
-    def __init__(self, trials: Trials, hasty: bool = False) -> None:
+    def __init__(
+        self, trials: Trials, hasty: bool = False, delayed: DelayedLoop | None = None
+    ) -> None:
+        """With a dead time, `trials` are without it, and the `delayed` loop is tried last."""
         self.trials, self.words, self._hasty = trials, Wording(trials), hasty
+        self.delayed = delayed
         self.failures: list[Failure] = []
         self.settling: Settling | None = None
         self.stability: Stability | None = None
         self.reference: Reference | None = None
         self.noisy_share: float | None = None
+        self.margins: list[Margins] = []  # the least at each input
+        self.hard_moves: np.ndarray | None = None  # the genes of those that were failed
+        self.visited: list[LongRuns] = []  # further sound runs
+        self._notes: list[str] = []
+        self._more_lessons: list[Episodes] = []
         random = trials.draws(trials.count)
         edges = np.c_[trials.draws(trials.count // 4, 0.25), trials.draws(trials.count // 4, 1e3)]
         draws = np.c_[random, np.unique(edges, axis=1), worst_draws(trials, edges)]
@@ -49,12 +64,26 @@ class Audit:
         self._judge_episodes()
         sound = self.runs[self.random & ~self.failed]
         if self.settling and not self.failures:
-            self._judge_stability(self.settling)
+            (self._judge_ripple if trials.system.problem.switched else self._judge_stability)(
+                self.settling
+            )
+        if trials.system.moves.rows and not self.failures:
+            self._judge_moves(
+                self.runs[~self.failed & ~(self.runs.stopped & (not trials.system.problem.ends))]
+            )
         if len(sound) and not self.failures:
             self._judge_noise(sound)
             self._judge_integrator()
             self.reference = found = reference(trials, sound.episodes)
             self.failures += [self.words.costly(found)] if found.far_above or found.idles else []
+        if delayed:
+            late = (
+                " This is from a state in which a command arrives, without the dead time before it."
+            )
+            self.margins = []
+            self.failures = [replace(each, text=each.text + late) for each in self.failures]
+            if not self.failures:
+                self._judge_dead_time(delayed)
         share = float(self.excused[self.random].mean())
         self.verdict = Verdict(
             not self.failures, tuple(self.failures), tuple(self._tried(share)), share
@@ -64,9 +93,8 @@ class Audit:
     def lessons(self) -> Episodes:
         """The episodes that the controller fails, and as many again that are savable."""
         others = np.flatnonzero(self.failed & ~self.excused)
-        return self.runs.episodes[
-            np.r_[others, np.resize(np.flatnonzero(self.blamed), len(others))]
-        ]
+        chosen = np.r_[others, np.resize(np.flatnonzero(self.blamed), len(others))]
+        return Episodes.joined(self.runs.episodes[chosen].lasting(0), *self._more_lessons)
 
     @property
     def shortfall(self) -> int:
@@ -81,12 +109,7 @@ class Audit:
         """Which of these other episodes come to no harm in the long run, without noise."""
         if not len(episodes):
             return np.zeros(0, bool)
-        runs = self.trials.run(episodes)
-        away, fell, missed, breaks = mishaps(self.trials, runs)
-        failed = away | fell | missed | breaks.any(axis=0)
-        if rest := settling(self.trials, runs, ~away & ~runs.stopped):
-            failed |= rest.astray
-        return ~failed
+        return ~_harmed(self.trials, self.trials.run(episodes))
 
     def _judge_episodes(self) -> None:
         trials, runs, words = self.trials, self.runs, self.words
@@ -123,11 +146,25 @@ class Audit:
             if (share := self.excused[self.random].mean()) > limits.MOST_UNSAVABLE:
                 self.failures.append(words.hopeless(runs[np.flatnonzero(self.excused)[:1]], share))
             return
+        self._describe(runs, rest, blamed, self.random, trials, bool(local.any()))
+
+    def _describe(
+        self,
+        runs: LongRuns,
+        rest: Settling | None,
+        blamed: np.ndarray,
+        random: np.ndarray,
+        trials: Trials,
+        all_shown: bool = False,
+    ) -> None:
+        """One failure of each kind, from among the runs that are `blamed`."""
+        words, (away, fell, missed, breaks) = self.words, mishaps(trials, runs)
+        unlogged = breaks[len(breaks) - len(trials.system.problem.learned) :].any(axis=0)
 
         def example(
             among: np.ndarray, kind: np.ndarray, badness: np.ndarray | float = 0.0
         ) -> tuple[LongRuns, str]:
-            share = kind[self.random].mean()
+            share = kind[random].mean()
             how_often = f"from {share:.1%} of the starts" if share else "from the worst starts"
             return runs[np.argmax(np.where(among, badness, -np.inf), keepdims=True)], how_often
 
@@ -140,11 +177,11 @@ class Audit:
                 [describe(*example(kind & blamed, kind))] if (kind & blamed).any() else []
             )
         for row, kind in enumerate(breaks & (~away | unlogged)):
-            if (kind & (shown := blamed | local.any())).any():
+            if (kind & (shown := blamed | all_shown)).any():
                 self.failures.append(
                     words.broken(*example(kind & shown, kind, runs.violations[row]), row)
                 )
-        if rest and (astray & blamed).any():
+        if rest and (rest.astray & blamed).any():
             for k in np.flatnonzero(rest.cycling)[:1, None]:
                 self.failures.append(words.cycle(rest.runs[k]))
             for k in np.flatnonzero(rest.misplaced)[:1, None]:
@@ -166,6 +203,106 @@ class Audit:
             if not m.meets(required)
         ]
         self.failures += [self.words.thin_margins(*pair) for pair in thin[:1]]
+        self.margins = found.margins if found else []
+
+    def _judge_ripple(self, rest: Settling) -> None:
+        if found := ripple(self.trials, rest):
+            self._notes.append(self.words.rippled(found))
+            if found.needless.any():
+                self.failures.append(self.words.needless(found))
+                self.fails_late = True
+
+    def _judge_moves(self, sound: LongRuns) -> None:
+        if not len(sound):
+            return
+        trials, ns = self.trials, self.trials.system.ns
+        found = worst_moves(trials, sound)
+        away, fell, _, breaks = mishaps(trials, found.during)
+        failed, late = away | fell | breaks.any(axis=0), np.zeros(len(away), bool)
+        if len(found.after) and not failed.any():
+            late[~found.during.stopped] = failed[~found.during.stopped] = _harmed(
+                trials, found.after
+            )
+        self._notes.append(self.words.moves_tried(len(failed)))
+        self.visited += [found.during, found.after]
+        if failed.any():
+            excess = (found.during.violations / trials.tolerances[:, None]).max(axis=0, initial=0)
+            worst = np.argmax(np.where(failed, excess, -np.inf), keepdims=True)
+            self.failures.append(self.words.moved(found.during[worst], bool(late.any())))
+            self.violations, self.hard_moves = (
+                found.during.violations[:, failed & ~away],
+                found.genes[:, failed],
+            )
+            self._more_lessons.append(
+                replace(found.episodes, start=found.episodes.start[:ns])[failed].lasting(0)
+            )
+
+    def _judge_dead_time(self, delayed: DelayedLoop) -> None:
+        trials, words, system = self.trials.through(delayed), self.words, self.trials.system
+        sound = np.flatnonzero(~self.failed)
+        episodes = self.runs.episodes[np.unique(np.r_[sound[:_DELAYED], sound[-_DELAYED:]])]
+        doomed, arrived = self._doomed(delayed, episodes)
+        if doomed.mean() > limits.MOST_UNSAVABLE:
+            self.failures.append(words.hopeless(self.runs[sound[:1]], doomed.mean()))
+            return
+        runs = trials.run(episodes[~doomed])
+        away, fell, missed, breaks = mishaps(trials, runs)
+        rest = settling(trials, runs, ~away & ~runs.stopped)
+        self.visited.append(runs)
+        self._describe(runs, rest, np.ones(len(runs), bool), np.ones(len(runs), bool), trials)
+        failed = away | fell | missed | breaks.any(axis=0)
+        self._more_lessons.append(arrived[~doomed][failed].lasting(0))
+        self.violations = runs.violations[:, failed & ~away]
+        if self.failures:
+            return
+        if system.noisy or system.moves.rows:
+            noisy = trials.run(
+                replace(
+                    runs.episodes, start=runs.episodes.start if system.problem.ends else runs.final
+                )[~runs.stopped | system.problem.ends],
+                (2,),
+                noisy=True,
+            )
+            away, fell, _, breaks = mishaps(trials, noisy)
+            # Of so few, a single one is within chance.
+            if (failed := away | fell | breaks.any(axis=0)).sum() > 1:
+                self.failures.append(
+                    words.noisy(
+                        noisy[np.flatnonzero(failed)[:1]], failed.mean(), limits.NOISY_FAILURES
+                    )
+                )
+        if rest and not system.problem.switched and rest.resting.any():
+            self._judge_delayed_margins(delayed, rest.runs[rest.resting])
+        self._notes.append(words.predicted(len(episodes), doomed.mean(), self.margins))
+
+    def _doomed(self, delayed: DelayedLoop, episodes: Episodes) -> tuple[np.ndarray, Episodes]:
+        """Those that are past saving when the first command arrives, and where all are by then."""
+        trials = self.trials
+        coast = delayed(episodes.lasting(max(delayed.delays)), trials.weights)
+        arrived = replace(episodes, start=np.nan_to_num(coast.final[: trials.system.ns]))
+        doomed = np.isinf(coast.costs) | (coast.violations > trials.tolerances[:, None]).any(axis=0)
+        doomed |= trials.stops.failed(coast.final, episodes.context, coast.stopped)[0]
+        runs = trials.run(arrived)
+        away, fell, _, breaks = mishaps(trials, runs)
+        if (failed := (away | fell | breaks.any(axis=0)) & ~doomed).any():
+            saved = savable(
+                trials, runs[failed], ~(away | fell)[failed], arrived[~failed], self._hasty
+            )
+            doomed |= failed & (not saved.any())
+        return doomed, arrived
+
+    def _judge_delayed_margins(self, delayed: DelayedLoop, runs: LongRuns) -> None:
+        linear, contexts = DelayedLinearisation(delayed, self.trials.scales), runs.episodes.context
+        distinct = np.unique(contexts, axis=1, return_index=True)[1]
+        ends = np.isin(contexts[:, distinct], np.r_[self.trials.low, self.trials.high]).sum(axis=0)
+        points = []
+        for k in distinct[np.argsort(-ends, kind="stable")[:_DELAYED_POINTS]]:
+            points.append(found := linear.margins(runs.final[:, k], contexts[:, k]))
+            thin = [each for each in found if not each.meets(self.trials.system.problem.margins)]
+            if thin or not found:
+                self.failures.append(self.words.fragile(runs.episodes[[k]], next(iter(thin), None)))
+                return
+        self.margins = [worst_margins(list(each)) for each in zip(*points, strict=True)]
 
     def _judge_noise(self, sound: LongRuns) -> None:
         """For one horizon from the starts, and for one from where the long runs ended."""
@@ -219,8 +356,9 @@ class Audit:
         yield words.starts_tried(len(self.runs), unsavable, bool(self.excused.any()))
         if self.trials.system.problem.deadlines and len(sound):
             yield words.constraints_kept(sound.violations.max(axis=1), self.noisy_share)
-        if self.stability and self.stability.weakest:
+        if self.stability and self.stability.weakest and not self.delayed:
             yield words.settled(self.stability)
+        yield from self._notes
         if self.reference and len(self.reference.own):
             yield words.compared(self.reference)
 
@@ -235,6 +373,12 @@ def mishaps(trials: Trials, runs: LongRuns) -> tuple[np.ndarray, ...]:
     return away, fell, missed & ~away, runs.violations > trials.tolerances[:, None]
 
 
+def _harmed(trials: Trials, runs: LongRuns) -> np.ndarray:
+    away, fell, missed, breaks = mishaps(trials, runs)
+    rest = settling(trials, runs, ~away & ~runs.stopped)
+    return away | fell | missed | breaks.any(axis=0) | (rest.astray if rest else False)
+
+
 def audit(
     system: System,
     policy: Formula,
@@ -244,7 +388,14 @@ def audit(
     hasty: bool = False,
 ) -> Audit:
     """Of a policy for `system`, on that or another `plant`. `simulate` may be compiled already."""
+    plain, delayed = evaluated(policy, weights), None
+    if system.problem.dead_time or (plant and plant.problem.dead_time):
+        delayed = DelayedLoop(ClosedLoop(ControlLaw(system, plain), plant))
+        system, plant = (
+            System(system.problem.undelayed()),
+            plant and System(plant.problem.undelayed()),
+        )
     simulate = simulate or Simulator(system, thaw(policy), plant=plant)
-    loop = ClosedLoop(ControlLaw(system, evaluated(policy, weights)), plant)
+    loop = ClosedLoop(ControlLaw(system, plain), plant)
     with np.errstate(all="ignore"), threadpool_limits(1):
-        return Audit(Trials(simulate, weights, loop), hasty)
+        return Audit(Trials(simulate, weights, loop), hasty, delayed)

@@ -13,6 +13,9 @@ RUNAWAY = 1e3  # spreads
 RESTING_COST, HEDGED_RESTING_COST = 0.005, 0.05
 NOISY_FAILURES = 0.01  # the share of episodes that noise may take past a constraint or a stop
 
+# Of the cost of a ripple between levels: what other choices may save.
+NEEDLESS_RIPPLE, HEDGED_NEEDLESS_RIPPLE = 0.5, 0.8
+
 EDGE = 0.02  # a lost start this near to an unsavable one is not held against the controller
 MOST_UNSAVABLE = 0.5
 

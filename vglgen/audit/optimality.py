@@ -7,6 +7,7 @@ import numpy as np
 
 from vglgen.audit import limits
 from vglgen.audit.planning import best_scripts, replay
+from vglgen.audit.switching import lookahead_saving
 from vglgen.audit.trials import Trials
 from vglgen.compiler.reference import Batched
 from vglgen.loop.scripts import SEGMENTS, scripts
@@ -80,8 +81,15 @@ def reference(trials: Trials, sound: Episodes) -> Reference:
     idle = cost(
         episodes, scripts(np.zeros(count), forever, held, np.zeros(system.nu), np.ones(system.nu))
     )
+    if problem.switched:  # IPOPT would put commands between the levels
+        best = np.minimum(best, own - lookahead_saving(trials, episodes))
     found = Reference(episodes, own, best, idle, hedged)
-    if found.far_above or found.idles or affordable_starts(system) < _LEAST_AFFORDABLE:
+    if (
+        found.far_above
+        or found.idles
+        or problem.switched
+        or affordable_starts(system) < _LEAST_AFFORDABLE
+    ):
         return found
     # IPOPT takes the first few, and the rest only if those look bad.
     run, solver = (

@@ -25,6 +25,8 @@ class Settling:
     cycling: np.ndarray
     resting: np.ndarray
     astray: np.ndarray  # among all the runs
+    typical: float  # a typical start's cost above the best steady state's
+    allowed: float  # of that, at rest
 
 
 def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | None:
@@ -71,6 +73,8 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     ripple, excess = _ripple(trials, runs)[1], excesses(runs)[1]
     moving = (runs.swings[1] > limits.STILL * scales.spread[:, None]).any(axis=0)
     open_cases = moving & ((excess > allowed) | ((ripple > limits.RIPPLE) & (excess > -allowed)))
+    if problem.switched:
+        open_cases &= _off_centre(trials, runs, best) & (excess > limits.HEDGED_RESTING_COST)
     chosen, others = np.split(np.flatnonzero(open_cases), [_PROLONGED])
     if len(chosen):
         later = trials.run(
@@ -85,6 +89,9 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     lasting = (ripple > limits.RIPPLE) & (ripple > limits.DECAY * ripple_before)
     cycling = judged & lasting & (excess > -allowed)
     misplaced = judged & ~cycling & (runs.lost | (excess > allowed))
+    if problem.switched:  # a ripple is expected, and is judged apart
+        off = _off_centre(trials, runs, best) & (excess > limits.HEDGED_RESTING_COST)
+        cycling, misplaced = np.zeros_like(cycling), judged & (runs.lost | off)
     # One that was not looked at fails too, if it does worse than all that pass.
     astray, failed = np.zeros(len(going), bool), misplaced | cycling
     if failed.any():
@@ -94,12 +101,31 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
         astray[columns[others]] = True
     astray[columns[judged]] = failed[judged]
     return Settling(
-        runs, columns, best, excess, misplaced, cycling, excess > -allowed, astray & going
+        runs,
+        columns,
+        best,
+        excess,
+        misplaced,
+        cycling,
+        excess > -allowed,
+        astray & going,
+        typical,
+        allowed,
     )
 
 
 def _ripple(trials: Trials, runs: LongRuns) -> np.ndarray:
     return (runs.ripples / trials.scales.command_spread[:, None]).max(axis=1)
+
+
+def _off_centre(trials: Trials, runs: LongRuns, best: SteadyStates) -> np.ndarray:
+    """Whether the best steady state lies outside the ripple."""
+    problem, nx = trials.system.problem, trials.system.nx
+    offsets = runs.final[:nx] - best.x
+    for i, state in enumerate(problem.states):
+        offsets[i] -= state.period * np.round(offsets[i] / state.period) if state.period else 0
+    room = runs.swings[1, :nx] + limits.RIPPLE * trials.scales.spread[:nx, None]
+    return (abs(offsets) > room)[problem.relevant].any(axis=0)
 
 
 def _best_steady_states(solver: SteadyStateSolver, runs: LongRuns, nx: int) -> SteadyStates:

@@ -1,6 +1,7 @@
 """Running the controller for long, and the audit's own scales, which come from those runs."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,9 @@ from vglgen.analysis.stops import Stops
 from vglgen.audit import limits
 from vglgen.compiler.reference import Batched
 from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.delayed import DelayedLoop
 from vglgen.loop.scripts import SEGMENTS, scripts
-from vglgen.loop.simulator import Simulator
+from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import Episodes, uniform
 from vglgen.problem import middles, ranges
 
@@ -49,9 +51,11 @@ class LongRuns:
 class Trials:
     """A controller in the vector kernel, and the region that its episodes start from."""
 
-    def __init__(self, simulate: Simulator, weights: np.ndarray, loop: ClosedLoop) -> None:
+    def __init__(
+        self, simulate: Callable[..., Outcome], weights: np.ndarray, loop: ClosedLoop
+    ) -> None:
         self.simulate, self.weights, self.loop = simulate, weights, loop
-        self.system = system = loop.plant
+        self.system, self.size = (system := loop.plant), loop.size
         problem, self.rng = system.problem, np.random.default_rng(2**60)
         self.window = (
             problem.horizon if problem.ends else max(problem.horizon, limits.SHORTEST_WINDOW)
@@ -87,8 +91,9 @@ class Trials:
         windows: Sequence[int] = limits.WINDOWS,
         script: np.ndarray | None = None,
         noisy: bool = False,
+        given: bool = False,
     ) -> LongRuns:
-        """A task that ends has one window."""
+        """A task that ends has one window. Noise is zero unless it is drawn or `given`."""
         system, count = self.system, len(episodes)
         shapes = [
             (),
@@ -100,21 +105,19 @@ class Trials:
             (system.ns,),
             (system.ns,),
         ]
-        shapes += [(self.loop.size,), (system.nu,), (2,), (2, system.nu), (2, system.ns)]
+        shapes += [(self.size,), (system.nu,), (2,), (2, system.nu), (2, system.ns)]
         runs = LongRuns(episodes, *(np.zeros((*shape, count)) for shape in shapes))
         runs.lost, runs.stopped = np.zeros((2, count), bool)
         runs.violations[:], runs.low[:], runs.high[:] = -np.inf, np.inf, -np.inf
         at, state = np.arange(count), episodes.start
-        for k, length in enumerate(windows[:1] if system.problem.ends else windows):
-            shape = length * self.window, system.nw, len(at)
-            noise = (
-                self.rng.standard_normal(shape, np.float32)
-                if noisy
-                else np.zeros(shape, np.float32)
-            )
-            given = 0.0 if script is None or k else script
+        for k, length in enumerate(windows[: count and (1 if system.problem.ends else None)]):
+            steps = length * self.window
+            noise = episodes.noise if given else np.zeros((steps, system.nw, len(at)), np.float32)
+            if noisy:
+                noise = system.noise(self.rng, steps, episodes.context[:, at])
+            opening = 0.0 if script is None or k else script
             out = self.simulate(
-                Episodes(state, episodes.context[:, at], noise), self.weights, given
+                Episodes(state, episodes.context[:, at], noise), self.weights, opening
             )
             runs.costs = runs.costs if k else out.costs
             runs.steps[at] += out.steps
@@ -141,6 +144,12 @@ class Trials:
                 break
         return runs
 
+    def through(self, delayed: DelayedLoop) -> "Trials":
+        """The same trials, of the loop with its dead time."""
+        trials = copy.copy(self)
+        trials.simulate, trials.size = delayed, delayed.size
+        return trials
+
     def distances(self, states: np.ndarray) -> np.ndarray:
         """From the middle of the region, in spreads, over the states that count. Time may lead."""
         problem, scales = self.system.problem, self.scales
@@ -158,7 +167,7 @@ class Trials:
         centre = middles(problem.controls)
         reach = np.where(np.isfinite(high - low), (high - low) / 2, np.where(used > 0, used, 1.0))
         pushes = self.rng.uniform(-1, 1, (SEGMENTS, system.nu, count))
-        steps = problem.horizon // 10 + 2 + problem.delay
+        steps = problem.horizon // 10 + 2 + max(problem.delays)
         script = scripts(np.zeros(count), np.full((SEGMENTS, count), steps), pushes, centre, reach)
         pushed = self.simulate(episodes.lasting(steps), self.weights, script)
         least, most = episodes.start.min(axis=1), episodes.start.max(axis=1)

@@ -1,6 +1,6 @@
 """What an audit found."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from vglgen.errors import CheckFailed
@@ -16,11 +16,13 @@ class Failure:
     remedy: str
     start: dict[str, float]  # states, parameters and uncertain values, by name
     steps: int
+    schedule: dict[str, tuple[float, ...]] = field(default_factory=dict)  # with "time"
 
     def replay(self, file: str | Path, *options: str) -> str:
         """The command that runs this episode."""
         start = ",".join(f"{name}={value:.9g}" for name, value in self.start.items())
         words = ["vglgen", "simulate", str(file), *options, f"--start={start}"]
+        words += ["--schedule=audit"] * bool(self.schedule)
         return command_line([*words, f"--steps={self.steps}"])
 
 

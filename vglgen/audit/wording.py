@@ -2,28 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-import casadi as ca
 import numpy as np
 
 from vglgen.analysis.constraints import constraint_texts
 from vglgen.analysis.equilibria import Equilibrium
 from vglgen.analysis.margins import Margins, worst_margins
+from vglgen.analysis.structure import acts_by_jumps
 from vglgen.audit import limits
 from vglgen.audit.optimality import Reference
 from vglgen.audit.stability import Stability
 from vglgen.audit.stiffness import substeps_needed
+from vglgen.audit.switching import Ripple
 from vglgen.audit.trials import LongRuns, Trials
 from vglgen.audit.verdict import Failure
 from vglgen.limits import LIMITS
 from vglgen.loop.system import Episodes
-from vglgen.problem import Problem, Signal
+from vglgen.problem import Signal
 
 _SHOWN = 4  # signals
 _HARDER = "Narrow the start ranges, or give the controls more authority."
 THRESHOLD_REMEDY = (
-    "A threshold or rounding of a control gives no gradient to learn from. That needs a control "
-    "with `levels`, which vglgen lacks: make it a duty from 0 to 1, for the firmware to modulate."
+    "A threshold or rounding of a control gives no gradient to learn from. Give the control the "
+    "values that it may take, as in model.control(..., levels=(0, 1))."
 )
 
 
@@ -31,6 +33,7 @@ class Wording:
     def __init__(self, trials: Trials) -> None:
         self.trials, self.system, self.problem = trials, trials.system, trials.system.problem
         self._hidden = self.problem.parameters + self.problem.uncertain
+        self._unrest = "noise" if self.system.noisy else "moves from the start"
 
     def starts_tried(self, count: int, unsavable: float, any_unsavable: bool) -> str:
         horizons = f"for {sum(limits.WINDOWS)} horizons"
@@ -50,7 +53,7 @@ class Wording:
         if noisy_share is None:
             return text
         allowed = f"{limits.NOISY_FAILURES:.0%} may"
-        return f"{text} With noise, {noisy_share:.1%} of episodes break one; {allowed}."
+        return f"{text} With {self._unrest}, {noisy_share:.1%} of episodes break one; {allowed}."
 
     def settled(self, found: Stability) -> str:
         count = len(found.points)
@@ -146,13 +149,7 @@ class Wording:
         return self._described("unstable", text, remedy, episode, 10 * self.trials.window)
 
     def thin_margins(self, point: Equilibrium, found: Margins) -> Failure:
-        required, episode = self.problem.margins, self._near(point)
-        text = (
-            f"The margins at '{found.control}' are {margins_text(found)}, where "
-            f"{required.phase:g}° and {required.gain:g} dB are required{self._when(episode)}."
-        )
-        remedy = f"{self._detune()} Or ask for less, with model.margins."
-        return self._described("thin margins", text, remedy, episode, self.trials.window)
+        return self.fragile(self._near(point), found)
 
     def costly(self, found: Reference) -> Failure:
         discount = 1 if self.problem.ends else self.problem.discount
@@ -178,12 +175,97 @@ class Wording:
         what = (
             f"break {constraint_texts(self.problem)[broken[0]][0]}" if len(broken) else "are lost"
         )
-        text = f"With noise, {share:.1%} of episodes {what}, where {allowed:.0%} may."
+        text = f"With {self._unrest}, {share:.1%} of episodes {what}, where {allowed:.0%} may."
         return self._failure(
             "fails under noise",
             text,
             f"{_HARDER} If a limit is only a wish, give it penalty=.",
             run,
+        )
+
+    def moved(self, run: LongRuns, afterwards: bool) -> Failure:
+        """`run` has its moves as its noise."""
+        moves, broken = (
+            self.system.moves,
+            np.flatnonzero(run.violations[:, 0] > self.trials.tolerances),
+        )
+        what = "does not recover" if afterwards else "loses the plant"
+        for row in broken[:1]:
+            name, unit = constraint_texts(self.problem)[row]
+            what = f"breaks {name} by {_amount(run.violations[row, 0], unit)}"
+        names = " and ".join(repr(signal.name) for signal in moves.signals[:_SHOWN])
+        text = f"Under the worst moves of {names} that a search found, it {what}."
+        remedy = "Lower the rates, narrow the ranges, or give the controls more authority."
+        remedy += " If the limit is only a wish, give it penalty=." * bool(len(broken))
+        # The replay first waits for the loop to settle, as the audit did.
+        wait = 0 if self.problem.ends else 3 * self.trials.window
+        path = run.episodes.context[moves.rows, 0] + run.episodes.noise[:, moves.offsets, 0]
+        schedule = {s.name: tuple(path[:, k].tolist()) for k, s in enumerate(moves.signals)}
+        schedule["time"] = tuple((self.problem.dt * (wait + np.arange(len(path)))).tolist())
+        steps = wait + len(path) + 3 * self.trials.window * afterwards
+        return replace(
+            self._failure("fails under moves", text, remedy, run, steps), schedule=schedule
+        )
+
+    def moves_tried(self, count: int) -> str:
+        names = " and ".join(repr(signal.name) for signal in self.system.moves.signals[:_SHOWN])
+        return (
+            f"It came through {count} steps, ramps and waves of {names}: "
+            "random ones, and the worst that a search found."
+        )
+
+    def rippled(self, found: Ripple) -> str:
+        share = float(
+            (found.saving / found.own.clip(1e-300)).clip(0, 1)[found.own > 0].max(initial=0)
+        )
+        return (
+            f"It settles into a ripple of {self._swing(found.runs)}. "
+            f"Other choices of level save at most {share:.0%} of its cost."
+        )
+
+    def needless(self, found: Ripple) -> Failure:
+        k = int(np.where(found.needless, found.saving, 0).argmax())
+        run = found.runs[np.array([k])]
+        text = (
+            f"Its ripple of {self._swing(run)} costs {found.own[k]:.3g} a step, of which other "
+            f"choices of level save {found.saving[k]:.3g}{self._when(run.episodes)}."
+        )
+        return self._failure(
+            "ripples needlessly", text, "Lengthen the horizon, or try --hidden 32,32.", run
+        )
+
+    def fragile(self, episode: Episodes, found: Margins | None) -> Failure:
+        """Without margins, the loop is unstable."""
+        required = self.problem.margins
+        what = "The loop is unstable at its resting point"
+        if found:
+            what = (
+                f"The margins at '{found.control}' are {margins_text(found)}, where "
+                f"{required.phase:g}° and {required.gain:g} dB are required"
+            )
+        remedy = self._detune() + " Or ask for less, with model.margins." * bool(found)
+        kind, steps = (
+            "thin margins" if found else "unstable",
+            self.trials.window * (1 if found else 10),
+        )
+        return self._described(kind, f"{what}{self._when(episode)}.", remedy, episode, steps)
+
+    def predicted(self, count: int, doomed: float, found: list[Margins]) -> str:
+        text = f"Behind the whole dead time, it passed from {count} of the hardest starts"
+        text += f", with margins of {margins_text(worst_margins(found))} or more." if found else "."
+        return (
+            text
+            + f" No controller can save {doomed:.0%} of those, since no command arrives in time."
+            * bool(doomed)
+        )
+
+    def _swing(self, runs: LongRuns) -> str:
+        swings = runs.swings[1, : self.system.nx].max(axis=1)
+        i = max(
+            self.problem.relevant or [0], key=lambda i: swings[i] / self.trials.scales.spread[i]
+        )
+        return (
+            f"{_amount(swings[i], self.problem.states[i].unit)} in '{self.problem.states[i].name}'"
         )
 
     def coarse(self, episode: Episodes) -> Failure:
@@ -258,14 +340,3 @@ def _values(signals: Sequence[Signal], values: np.ndarray) -> str:
     return ", ".join(f"{s.name} = {v:z.4g} {s.unit}".rstrip() for s, v in pairs) + ", ..." * (
         len(signals) > _SHOWN
     )
-
-
-def acts_by_jumps(problem: Problem) -> list[str]:
-    """The controls that move the plant only through a threshold or a rounding."""
-    inputs = {key: ca.SX.sym(key, size) for key, size in problem.formulas["dynamics"].inputs}
-    slopes = ca.jacobian(problem("dynamics", **inputs), inputs["u"])
-    return [
-        problem.controls[i].name
-        for i in sorted(problem.rows_read("dynamics", "u"))
-        if slopes[:, i].is_zero()
-    ]

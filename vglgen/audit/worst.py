@@ -1,5 +1,8 @@
 """The worst starts, parameters and uncertain values, by an evolutionary search."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from vglgen.audit import limits
@@ -9,14 +12,22 @@ _GENERATIONS, _KEPT = 6, 4
 
 
 def worst_draws(trials: Trials, draws: np.ndarray) -> np.ndarray:
-    """The worst few for each constraint, for the cost, and for what is left after the horizon.
+    """The worst few for each constraint, for the cost, and for what is left after the horizon."""
+    return evolved(trials, partial(_badness, trials), draws, trials.low, trials.high)
 
-    It needs no gradient, so kinks, cliffs and flat costs do not stop it.
-    """
-    width, rng = (trials.high - trials.low)[:, None], trials.rng
+
+def evolved(
+    trials: Trials,
+    badness: Callable[[np.ndarray], np.ndarray],
+    draws: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> np.ndarray:
+    """The worst few by each row of `badness`. It needs no gradient, so kinks and cliffs suit it."""
+    width, rng = (high - low)[:, None], trials.rng
     if not width.any():
         return draws[:, :1]
-    scores, count = _badness(trials, draws), max(trials.count // 2, 32)
+    scores, count = badness(draws), max(trials.count // 2, 32)
     for generation in range(_GENERATIONS):
         # A start that is lost outright teaches the search nothing more.
         ranked = np.argsort(np.where(np.isinf(scores), np.inf, -scores), axis=1)[:, :_KEPT]
@@ -26,9 +37,9 @@ def worst_draws(trials: Trials, draws: np.ndarray) -> np.ndarray:
             * width
             * 0.3 ** rng.uniform(0.5, 1.5 + generation / 2, count)
         )
-        moved = (parents + steps).clip(trials.low[:, None], trials.high[:, None])
+        moved = (parents + steps).clip(low[:, None], high[:, None])
         children = np.where(width > 0, moved, parents)
-        draws, scores = np.c_[draws, children], np.c_[scores, _badness(trials, children)]
+        draws, scores = np.c_[draws, children], np.c_[scores, badness(children)]
     return draws[:, np.unique(np.argsort(-scores, axis=1)[:, :_KEPT])]
 
 

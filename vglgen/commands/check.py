@@ -92,8 +92,8 @@ def _sizes(system: System) -> dict[str, int]:
         "sensors": len(problem.sensors),
         "parameters": len(problem.given),
         "uncertain": len(problem.uncertain) + system.np - len(problem.given),
-        "noises": system.nw - len(problem.sensors),
-        "delay": problem.delay,
+        "noises": system.nw - len(problem.sensors) - len(system.moves.rows) - len(problem.previews),
+        "delay": max(problem.delays),
         "memory": system.ns - system.nx,
         "constraints": problem.size("constraints"),
         "stops": problem.size("stops"),
@@ -121,10 +121,14 @@ def _greedy_law(session: Session) -> str:
     limits = ["bounds"] * any(math.isfinite(c.low) or math.isfinite(c.high) for c in controls)
     limits += ["rate limits"] * any(c.rate for c in controls)
     limits += ["norm limits"] * bool(problem.discs)
+    limits += ["levels"] * bool(problem.switched)
     within = f" within the {' and '.join(limits)}" if limits else ""
     policies = forms(session, ())
     texts = constraint_texts(problem)
     within += "".join(f", keeping {texts[row][0]}" for row in policies[0].barrier.rows)
+    within += f", {session.deployed.problem.dead_time} predicted steps ahead" * bool(
+        session.deployed.problem.dead_time
+    )
     critics = [str(policy.critic) for policy in policies]
     choice = "whichever learns best of: " if len(critics) > 1 else ""
     return f"one Newton step{within}, on {choice}{'; '.join(critics)}"

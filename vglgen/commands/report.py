@@ -25,6 +25,7 @@ from vglgen.evidence.findings import LEVELS, Level, Reason, reasons
 from vglgen.evidence.gap import Gap
 from vglgen.evidence.maps import state_pairs
 from vglgen.evidence.starts import unseen_episodes
+from vglgen.evidence.tracking import StepResponse
 from vglgen.export.compiled import FLAGS
 from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import description
@@ -59,6 +60,7 @@ class Reported:
     poles: list[tuple[float, float]]  # real and imaginary parts, at the middle parameters
     margins: list[Margins]
     degradations: list[Degradation]
+    steps: list[StepResponse]
     footprints: list[Footprint]
 
 
@@ -89,7 +91,9 @@ def report(
         target_named(target)
     path = controller_path(file)
     bench = bench_for(path, plant, precision)
-    suffix = f"_on_{bench.other.name}.html" if bench.other else ".html"
+    # Two plant files may hold models of one name.
+    other = Path(plant).stem if isinstance(plant, str | Path) else bench.other and bench.other.name
+    suffix = f"_on_{other}.html" if other else ".html"
     html = Path(out or unclaimed(path.with_name(path.stem + suffix)))
     if html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {html}, but must name an .html file.")
@@ -144,6 +148,7 @@ def report(
         poles=[(float(pole.real), float(pole.imag)) for pole in poles],
         margins=found.margins,
         degradations=found.degradations,
+        steps=[each.figures for each in found.tracking],
         footprints=chips,
     )
 

@@ -82,12 +82,14 @@ def simulate_loop(
             raise InputError(f"The run would overwrite its own input, {csv}. Choose another --out.")
     check_writable(csv.parent)
     problem = bench.system.problem
+    if isinstance(schedule, str | Path) and str(schedule) == "audit":
+        schedule = _audits_moves(bench)
     changes = {} if schedule is None else scenario.read_schedule(schedule, problem)
     steps = max(changes, default=0) + problem.horizon if steps is None else steps
     steps = whole_number(steps, "horizon", what="The length of the run, in steps,")
 
     chosen = _episode(bench.system, start, changes, starts, episode, seed)
-    chosen = scenario.lengthened(chosen, steps, np.random.default_rng(seed))
+    chosen = scenario.lengthened(bench.system, chosen, steps, np.random.default_rng(seed))
     run = scenario.run_scenario(bench, chosen, changes, estimator)
 
     columns = _columns(bench, run, estimated=estimator is not None)
@@ -96,7 +98,9 @@ def simulate_loop(
     cells = [["" if value is None else value for value in row] for row in rows]
     table = to_csv([heading(signal) for signal, _ in columns], cells)
     drawn = problem.parameters + problem.uncertain
-    shown = sorted({row for change in changes.values() for row in change})
+    shown = (
+        sorted({row for change in changes.values() for row in change}) or bench.system.moves.rows
+    )
     curve = Curve("", run.states, np.c_[run.commands, run.contexts[:, shown]], {"color": BLUE})
     with styled():
         picture = saved(
@@ -128,6 +132,14 @@ def simulate_loop(
         # A model's own signal keeps its name, should it be called time or flags.
         table={s.name: v.astype(float) for s, v in (columns[0], columns[-1], *columns[1:-1])},
     )
+
+
+def _audits_moves(bench: Bench) -> Mapping[str, Sequence[float]]:
+    verdict = (None if bench.other else bench.controller.verdict) or bench.audit.verdict
+    for failure in verdict.failures:
+        if failure.schedule:
+            return failure.schedule
+    raise InputError("The audit found no moves that fail. Give --schedule a CSV file.")
 
 
 def _episode(

@@ -15,7 +15,8 @@ from vglgen.compiler.numbers import Precision
 from vglgen.evidence.outcomes import SuccessRule
 from vglgen.export.compiled import CompiledController
 from vglgen.export.source import encoded_source
-from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories, regulator_drive
+from vglgen.loop.drives import Drive, regulator_drive
+from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import LOOKS, Episodes, System
 from vglgen.loop.wiring import Wiring
 from vglgen.optimum.guesses import guesses

@@ -12,6 +12,7 @@ from vglgen.evidence.faults import Degradation, degradations
 from vglgen.evidence.gap import Gap, measure_gap
 from vglgen.evidence.maps import Map, state_map, telling_pairs
 from vglgen.evidence.outcomes import Outcomes
+from vglgen.evidence.tracking import Tracking, tracking
 from vglgen.loop.simulation import Trajectories
 from vglgen.loop.system import Episodes
 from vglgen.optimum.shooting import Plan
@@ -47,6 +48,7 @@ class Evidence:
     margins: list[Margins]
     faulted: int  # episodes per fault
     degradations: list[Degradation]
+    tracking: list[Tracking]
 
 
 def collect_evidence(
@@ -89,6 +91,7 @@ def collect_evidence(
         margins=found,
         faulted=faulted,
         degradations=degradations(bench, episodes[:faulted]),
+        tracking=tracking(bench),
     )
 
 
@@ -104,7 +107,9 @@ def _typical(bench: Bench, episodes: Episodes, own: Outcomes, plans: list[Plan |
 def _margins(bench: Bench) -> tuple[list[Response], list[Margins]]:
     """A margin is the distance to instability, so an unstable loop has none."""
     points, problem = bench.equilibria, bench.system.problem
-    if not (points and all(point.stable for point in points)):
+    if not points:
+        return [], bench.audit.margins if bench.audit.delayed else []
+    if not all(point.stable for point in points):
         return [], []
     chosen = np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).astype(int))
     linear = [points[k].linear for k in chosen]
@@ -114,7 +119,6 @@ def _margins(bench: Bench) -> tuple[list[Response], list[Margins]]:
         for control, row in zip(problem.controls, loops, strict=True)
     ]
     # The audit has also tried the uncertain values.
-    audited = bench.audit.stability.margins if bench.audit.stability and problem.uncertain else []
-    for row, more in zip(found, audited, strict=False):
+    for row, more in zip(found, bench.audit.margins if problem.uncertain else [], strict=False):
         row.append(more)
     return [row[0] for row in loops], [worst_margins(row) for row in found]

@@ -120,7 +120,8 @@ def _uncertain(bench: Bench, episodes: Episodes) -> Iterator[_Case]:
             values = np.where(shrinks & (values * ends <= 0), ends / abs(reach), values)
             context[bench.system.np + np.array(rows)] = values[:, None]
             level = f"{values[0]:.4g}" if len(rows) == 1 else f"{reach:+g} half-ranges"
-            fixed = replace(episodes, context=context)
+            fixed = replace(episodes, context=context, noise=episodes.noise.copy())
+            fixed.noise[:, bench.system.moves.noise] = 0  # which would take it elsewhere
             yield _Case(f"uncertain {name}", level, abs(reach) == 1, episodes=fixed)
 
 

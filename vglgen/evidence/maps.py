@@ -75,9 +75,7 @@ def state_map(bench: Bench, pair: tuple[int, ...]) -> Map:
     context = np.tile(system.nominal_context(middles(system.problem.parameters))[:, None], count)
     episodes = system.sample(np.random.default_rng(0), count, x, context)
     episodes.noise[:] = 0
-    commands = bench.drive(count)(
-        bench.plant.observe(episodes.start, context, np.zeros(system.nw))[0], context[: system.np]
-    )
+    commands = bench.drive(count)(*bench.plant.observe(episodes.start, context, episodes.noise[0]))
     result = outcomes(bench, episodes)
     costs, succeeded = result.costs.reshape(shape), result.succeeded.reshape(shape)
     return Map(pair, axes, centre[: system.nx], commands.reshape(-1, *shape), costs, succeeded)

@@ -48,7 +48,8 @@ class SuccessRule:
         s, _, context, _ = system.symbols()
         self.stops = Stops(system, scales)
         self._excess = None
-        if prior and prior.attracts and not problem.ends:
+        # With levels or moves an episode does not end at rest, and the audit judges the long run.
+        if prior and prior.attracts and not (problem.ends or problem.switched or system.moves.rows):
             p = context[: system.np, 0]
             # Only the plant is away from rest: an integral has to be, to cancel a disturbance.
             rest, command = prior.state(p), prior.command(p)
@@ -79,7 +80,7 @@ class SuccessRule:
         return ~(violations <= TOLERANCE * self.scales.constraints[:, None])
 
     def __call__(self, episodes: Episodes, run: Trajectories) -> Outcomes:
-        final, context = run.states[-1], episodes.context
+        final, context = run.states[-1], run.context
         succeeded = np.isfinite(run.costs)
         fell, missed = self.stops.failed(final, context, run.stopped)
         succeeded &= ~fell & ~missed

@@ -13,6 +13,7 @@ from vglgen.compiler.symbolic import column
 from vglgen.errors import InputError
 from vglgen.evidence.bench import Bench
 from vglgen.io.spreadsheet import read_sheet
+from vglgen.loop.drives import DelayLine
 from vglgen.loop.simulation import Trajectories
 from vglgen.loop.system import Episodes, System
 from vglgen.model import arguments
@@ -116,25 +117,26 @@ def run_scenario(
         else:
             x = seen[rows, 0]
         u, (flags,) = bench.command(x[:, None], seen, p)
-        log.append((context[:, 0], x, u[:, 0], flags))
+        log.append((plant.moved(context, noise[len(log)])[0][:, 0], x, u[:, 0], flags))
         estimates.extend(bench.compiled.estimates() if bench.controller.problem.sensors else ())
         return u
 
     bench.compiled.reset(1)
+    noise, line = _foretold(system, episode, schedule), DelayLine.at_start(system, episode.context)
     changes = sorted({0, *(step for step in schedule if step < steps)})
     states, context, cost, violated = [episode.start[:, 0]], episode.context, 0.0, False
     for first, end in zip(changes, [*changes[1:], steps], strict=True):
         context = context.copy()
         for row, value in schedule.get(first, {}).items():
             context[row] = value
-        part = Episodes(states[-1][:, None], context, episode.noise[first:end])
-        run = plant.run(part, drive)
+        part = Episodes(states[-1][:, None], context, noise[first:end])
+        run = plant.run(part, drive, line)
         states += list(run.states[1:, :, 0])
         cost += discount**first * float(run.costs[0])
         if run.stopped[0] or end == steps:
             break
         violated |= _violates(bench, part, run)
-        cost -= discount**end * float(plant.terminal_cost(run.states[-1], context)[0][0, 0])
+        cost -= discount**end * float(plant.terminal_cost(run.states[-1], run.context)[0][0, 0])
 
     with np.errstate(all="ignore"):
         succeeded = bool(bench.success(part, run).succeeded[0])
@@ -154,10 +156,32 @@ def run_scenario(
     )
 
 
-def lengthened(episode: Episodes, steps: int, rng: np.random.Generator) -> Episodes:
-    """The episode with its own noise for as long as that lasts."""
-    more = rng.standard_normal((max(steps - len(episode.noise), 0), *episode.noise.shape[1:]))
+def lengthened(system: System, episode: Episodes, steps: int, rng: np.random.Generator) -> Episodes:
+    """The episode with its own noise and moves for as long as they last. Then nothing moves."""
+    more, moves = (
+        rng.standard_normal((max(steps - len(episode.noise), 0), system.nw, 1)),
+        system.moves,
+    )
+    more[:, moves.noise] = 0
+    more[:, moves.offsets] = episode.noise[-1:, moves.offsets].sum(axis=0)
     return replace(episode, noise=np.concatenate([episode.noise, more])[:steps])
+
+
+def _foretold(system: System, episode: Episodes, schedule: Changes) -> np.ndarray:
+    """The episode's noise. A schedule takes the place of its moves, and shows in its previews."""
+    noise, moves = episode.noise.copy(), system.moves
+    if not (schedule and moves.rows):
+        return noise
+    times = np.arange(len(noise) + max(signal.preview for signal in moves.signals))
+    path = np.zeros((len(times), len(moves.rows), 1))
+    for k, row in enumerate(moves.rows):
+        values = {0: episode.context[row, 0]} | {
+            t: new[row] for t, new in schedule.items() if row in new
+        }
+        path[:, k, 0] = np.array([*values.values()])[np.searchsorted([*values], times, "right") - 1]
+    noise[:, moves.noise] = moves.of_path(path, len(noise))
+    noise[:, moves.offsets] = 0  # the context itself is changed
+    return noise
 
 
 def _violates(bench: Bench, part: Episodes, run: Trajectories) -> bool:

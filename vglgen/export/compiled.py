@@ -8,6 +8,7 @@ from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import interface, load_library
 from vglgen.loop.system import System
+from vglgen.loop.wiring import Wiring
 
 BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = 1, 2, 4
 # Without contraction, every IEEE 754 machine computes the same bits.
@@ -32,7 +33,8 @@ class CompiledController:
             real=precision,
             estimates=bool(system.problem.sensors),
         )
-        self.inputs, self.told = system.input_rows(), len(system.problem.given)
+        self.inputs, self.told = system.input_rows(), len(system.problem.told)
+        self.parameters = Wiring(system.problem, system.problem).parameters
         self._ffi = interface(_DECLARATIONS)
         self._library = load_library({**sources, "_harness.c": harness.encode()}, FLAGS, self._ffi)
         self.memory_bytes: int = self._library.memory_bytes()
@@ -71,7 +73,9 @@ class CompiledController:
 
     def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
         """A step as `ReferencePlant.run` calls it. The C keeps its own memory."""
-        return self.step(seen[self.inputs].T, p[: self.told].T)[0].T.astype(float)
+        return self.step(seen[self.inputs].T, self.system.moves.still(p)[self.parameters].T)[
+            0
+        ].T.astype(float)
 
     def _rows(self, values: np.ndarray, size: int) -> object:
         with np.errstate(over="ignore"):

@@ -19,6 +19,7 @@ from vglgen.export.verification import command_tolerances
 from vglgen.io.outputs import sealed
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System
+from vglgen.loop.wiring import Wiring
 from vglgen.saved.controller import TrainedController
 
 # Each extra, and the file that shows it to be there.
@@ -63,6 +64,8 @@ class _Plant(NamedTuple):
     start: list[str]
     p: list[str]
     y: list[str]
+    told: list[str]
+    first: list[str]  # the command before the first step
 
 
 def extras_named(names: str | Sequence[str]) -> set[str]:
@@ -129,7 +132,7 @@ def _record(compiled: CompiledController, precision: Precision) -> _Run:
     )
     columns, steps = np.nonzero(driven.alive.T)
     x = driven.seen[steps, :, columns][:, compiled.inputs].astype(compiled.dtype)
-    p = episodes.context[: compiled.told, columns].T.astype(compiled.dtype)
+    p = driven.told[steps, :, columns][:, compiled.parameters].astype(compiled.dtype)
     spoiled, results = max(len(x) - 3, 0), []
     for k, step in enumerate(steps):
         if step == 0:
@@ -158,5 +161,7 @@ def _plant(system: System, precision: Precision) -> _Plant:
     episode = system.sample(np.random.default_rng(2**62), 1)
     start, parameters = episode.start[:, 0], episode.context[: system.np, 0]
     seen = ReferencePlant(system).observe(episode.start, episode.context, np.zeros(system.nw))[0]
-    arrays = start, parameters, seen[system.ns :, 0]
+    told = system.moves.still(parameters)[Wiring(system.problem, system.problem).parameters]
+    first = system.first_command(episode.context)[:, 0]
+    arrays = start, parameters, seen[system.ns :, 0], told, first
     return _Plant(printer, body, *([printer.literal(v) for v in a] for a in arrays))

@@ -104,7 +104,7 @@ class _Pair:
         self.chip.call(f"{self.name}_reset", self.memory, 0)
 
     def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
-        return self.step(seen[self.host.inputs, 0], p[: self.host.told, 0])
+        return self.step(seen[self.host.inputs, 0], p[self.host.parameters, 0])
 
     def step(self, x: np.ndarray, p: np.ndarray) -> np.ndarray:
         core, dtype = self.chip.core, self.host.dtype

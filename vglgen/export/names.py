@@ -36,7 +36,7 @@ def comment(text: str) -> str:
 
 def macros(problem: Problem) -> dict[str, list[str]]:
     """The names of the indices of `x`, `u`, `p` and `y`."""
-    groups = {"x": problem.states, "u": problem.controls, "p": problem.given, "y": problem.sensors}
+    groups = {"x": problem.states, "u": problem.controls, "p": problem.told, "y": problem.sensors}
     return {
         key: [f"{problem.name}_{key}_{n}".upper() for n in identifiers(s.name for s in signals)]
         for key, signals in groups.items()

@@ -19,6 +19,7 @@ from vglgen.export.tables import Tables
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
 from vglgen.loop.stages import Ports
+from vglgen.loop.stages.dwell import Dwell
 from vglgen.problem import middles
 from vglgen.saved.controller import TrainedController
 
@@ -48,8 +49,9 @@ class Routines:
         self.fields = [field for field in law.memory.fields if field.name != "previous"]
         self.sizes = dict.fromkeys(_PER_CONTROL, system.nu) | {
             "y" if problem.sensors else "x": len(problem.inputs),
-            "p": len(problem.given),
+            "p": len(problem.told),
             "bumpless": 1,
+            "predicted": system.ns,
         }
         self.sizes |= {field.name: len(field.elements) for field in self.fields}
         self._macros, self._law = macros(problem), law
@@ -95,10 +97,21 @@ class Routines:
             lambda ports, _: {"u": law.actuators.limit(ports["wanted"])},
         )
 
+        self.restart = self._routine(
+            "restart",
+            "A level that was applied in place of the command has to dwell too.",
+            lambda ports, _: (
+                Dwell(problem).restarted(ports) if "wait" in ports and not problem.dead_time else {}
+            ),
+        )
+        self.remembering = [stage.name for stage in system.stages]
+
     def _routine(self, name: str, about: str, function: Callable[[Ports, Trace], Ports]) -> Routine:
         """The step itself keeps `previous`, which the fallback needs in every controller."""
         trace, tables = Trace(), self.tables
         ports = {key: trace.input(key, size) for key, size in self.sizes.items()}
+        given = len(self._law.system.problem.given)
+        ports |= {"p": ports["p"][:given, 0], "ahead": ports["p"][given:, 0]}
         for stage in self._law.stages:
             ports |= stage.view(ports)
         outputs = {k: v for k, v in function(ports, trace).items() if k != "previous"}
@@ -106,7 +119,7 @@ class Routines:
         graph = Graph()
         arguments = {key: graph.input(key, size) for key, size in formula.inputs}
         results = graph.inline(tables.renamed(formula), arguments)
-        given = {
+        known = {
             n: self._element(k, i) for k, nodes in arguments.items() for i, n in enumerate(nodes)
         }
         read = set(graph.ancestors(node for nodes in results.values() for node in nodes))
@@ -118,10 +131,10 @@ class Routines:
             for key, nodes in results.items()
             for i, node in enumerate(nodes)
         ]
-        given |= tables.entries(graph)
+        known |= tables.entries(graph)
         places, declarations = tables.arrays(graph, self.printer.type("real"))
         taken = [*self.sizes, *places.values(), "i"]
-        body = declarations + self.printer.block(graph, targets, given, places, taken)
+        body = declarations + self.printer.block(graph, targets, known, places, taken)
         sizes = {key: len(nodes) for key, nodes in results.items()}
         return Routine(name, about, inputs, sizes, renewed, body[1:] if body[:1] == [""] else body)
 

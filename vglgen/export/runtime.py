@@ -17,7 +17,7 @@ class Controller:
 
     `x` is one state, or a batch with one state per row. Each row has a memory of its own, so a
     controller that remembers anything must be `reset` before the size of the batch changes.
-    For a model with sensors, `x` holds their readings.
+    For a model with sensors, `x` holds their readings. `p` ends with any previews.
     """
 
     BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT
@@ -26,10 +26,10 @@ class Controller:
         trained = load(file)
         problem, self.system = trained.problem, trained.system
         self.name, self.dt = problem.name, problem.dt
-        self.memory_size = self.system.ns - self.system.nx
+        self.memory_size = self.system.ns - self.system.nx + problem.dead_time * self.system.nu
         self.states = [signal.name for signal in problem.states]
         self.controls = [signal.name for signal in problem.controls]
-        self.parameters = [signal.name for signal in problem.given]
+        self.parameters = [signal.name for signal in problem.told]
         self.inputs = [signal.name for signal in problem.inputs]
         self._compiled = CompiledController(
             self.system, encoded_source(trained, precision), precision

@@ -53,8 +53,8 @@ def description(controller: TrainedController, precision: Precision) -> dict[str
         "macros": macros(problem),
         "printer": printer,
         "region": _region(controller, precision),
-        "nominal": middles(problem.given),
-        "told": len(problem.given),
+        "nominal": middles(problem.told),
+        "told": len(problem.told),
         "X": "y" if problem.sensors else "x",  # what the step reads
         "NX": f"{problem.name.upper()}_N{'Y' if problem.sensors else 'X'}",
         "model_hash": hashlib.sha256(to_json(problem).encode()).hexdigest()[:16],
@@ -70,4 +70,7 @@ def _region(controller: TrainedController, precision: Precision) -> list[tuple[f
         if state.period:
             reach = state.period * 2.0 ** (FORMATS[precision].mantissa // 2 + 1)
             region[i] = (-reach, reach)
-    return region
+    kept = len(controller.problem.states) + len(controller.problem.given)
+    return region[:kept] + [
+        region[len(controller.problem.states) + i] for i, _ in controller.problem.previews
+    ]

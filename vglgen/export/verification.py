@@ -1,7 +1,7 @@
 """Checking compiled C against the Python simulation of the same controller."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,11 @@ from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed
 from vglgen.export.compiled import BAD_INPUT, CompiledController
 from vglgen.export.source import controller_source
-from vglgen.loop.simulation import ReferencePlant, Trajectories, law_drive
+from vglgen.loop.drives import LawDrive, law_drive
+from vglgen.loop.law import ControlLaw
+from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import Episodes, System
+from vglgen.loop.wiring import Wiring
 from vglgen.saved.controller import TrainedController
 
 # Of a control's range, and of the mean cost.
@@ -46,7 +49,11 @@ def verify_sources(
     plant, python = ReferencePlant(system), law_drive(controller.loop.law)
     compiled.reset(count)
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
-    compare = _compare_estimating if system.problem.sensors else _compare_commands
+    compare = (
+        _compare_estimating
+        if system.problem.sensors or system.problem.dead_time
+        else _compare_commands
+    )
     error = compare(controller, episodes, driven, precision)
     _compare_costs(driven.costs, simulated.costs, _COST_TOLERANCE[precision])
     _probe_bad_input(compiled, episodes)
@@ -58,7 +65,7 @@ def verify_sources(
 def command_tolerances(system: System, commands: np.ndarray, precision: Precision) -> np.ndarray:
     """How far rounding may move each control, given some of its commands, one per column."""
     return (
-        (_ESTIMATING if system.problem.sensors else 1)
+        (_ESTIMATING if system.problem.sensors or system.problem.dead_time else 1)
         * _COMMAND_TOLERANCE[precision]
         * _spans(system, commands)
     )
@@ -79,11 +86,11 @@ def _compare_commands(
     """Ask the Python controller about every state that the C met."""
     system, python = controller.system, law_drive(controller.loop.law)
     steps, columns = np.nonzero(driven.alive)
-    seen, commands = (array[steps, :, columns].T for array in (driven.seen, driven.commands))
-    p = episodes.context[: system.np, columns]
+    seen, p, commands = (a[steps, :, columns].T for a in (driven.seen, driven.told, driven.issued))
     expected = python(seen, p)
     span = _spans(system, expected)[:, None]
-    errors = abs(commands - expected) / span
+    either = [drive(seen, p) for drive in _tipped(controller, _COMMAND_TOLERANCE[precision])]
+    errors = np.min([abs(commands - each) for each in (expected, *either)], axis=0) / span
     # Written so that a NaN on either side is an offence.
     suspects = np.flatnonzero(~(errors <= _COMMAND_TOLERANCE[precision]).all(axis=0))
 
@@ -109,17 +116,34 @@ def _compare_commands(
     return float(errors.max())
 
 
+def _tipped(controller: TrainedController, tolerance: float) -> list[LawDrive]:
+    """Halfway between two levels, rounding may tip a command either way."""
+    system, policy = controller.system, controller.loop.law.policy
+    nudge = np.array([tolerance * np.ptp(c.levels or 0) for c in system.problem.controls])
+    return [
+        law_drive(ControlLaw(system, lambda *given, by=by: policy(*given) + by))
+        for by in ((nudge, -nudge) if nudge.any() else ())
+    ]
+
+
 def _compare_estimating(
     controller: TrainedController, episodes: Episodes, driven: Trajectories, precision: Precision
 ) -> float:
-    """Python's estimator follows the C's run, on the same readings and past commands."""
-    system, python = controller.system, law_drive(controller.loop.law)
-    expected = np.array([python(seen, episodes.context[: system.np]) for seen in driven.seen])
-    span = _spans(system, np.hstack(list(expected)))[:, None]
-    errors = np.where(driven.alive[:, None], abs(driven.commands - expected) / span, 0)
+    """Python's estimator or predictor follows the C, on the same readings and past commands."""
+    system, tolerance = controller.system, _ESTIMATING * _COMMAND_TOLERANCE[precision]
+
+    def follow(python: LawDrive) -> Iterator[np.ndarray]:
+        for seen, p, issued in zip(driven.seen, driven.told, driven.issued, strict=True):
+            yield python(seen, p)
+            python.applied(issued)
+
+    drives = law_drive(controller.loop.law), *_tipped(controller, tolerance)
+    expected = np.array([list(follow(drive)) for drive in drives])
+    span = _spans(system, np.hstack(list(expected[0])))[:, None]
+    errors = np.where(driven.alive[:, None], abs(driven.issued - expected).min(axis=0) / span, 0)
     # A reading at the edge of being doubted may go either way, so a few episodes may differ.
     error = float(np.quantile(errors.max(axis=(0, 1)), 0.9))
-    if not error <= _ESTIMATING * _COMMAND_TOLERANCE[precision]:
+    if not error <= tolerance:
         raise CheckFailed(
             f"On the same readings, the commands of the C and of Python differ by {error:.2g} of "
             "their range. If the C was edited or is stale, run 'vglgen emit-c'; otherwise try "
@@ -143,8 +167,10 @@ def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) 
 
 def bad_inputs(system: System, episodes: Episodes) -> np.ndarray:
     """Rows of inputs and parameters, each with one entry NaN, infinite or huge."""
-    seen = ReferencePlant(system).observe(episodes.start, episodes.context, np.zeros(system.nw))[0]
-    clean = np.r_[seen[system.input_rows(), 0], episodes.context[: len(system.problem.given), 0]]
+    seen, p = ReferencePlant(system).observe(episodes.start, episodes.context, np.zeros(system.nw))
+    clean = np.r_[
+        seen[system.input_rows(), 0], p[Wiring(system.problem, system.problem).parameters, 0]
+    ]
     return np.vstack(
         [np.where(np.eye(len(clean)), bad, clean) for bad in (np.nan, np.inf, -np.inf, 1e38, -1e38)]
     )
@@ -156,11 +182,14 @@ def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
     compiled.reset(len(probes))
     u, flags = compiled.step(*np.hsplit(probes, [len(compiled.inputs)]))
     low, high = system.actuators.extent
+    within = (low <= u) & (u <= high)
+    for i in system.problem.switched:
+        within[:, i] = np.isin(u[:, i], np.array(system.problem.controls[i].levels, u.dtype))
     flagged = np.where(np.isfinite(probes).all(axis=1), flags, flags & BAD_INPUT) != 0
     if system.problem.sensors:  # a reading that is absent or wild is passed over
         readings = probes[:, : len(compiled.inputs)]
         flagged |= (np.isnan(readings) | (abs(readings) == 1e38)).any(axis=1)
-    if not (flagged.all() and np.isfinite(u).all() and ((low <= u) & (u <= high)).all()):
+    if not (flagged.all() and np.isfinite(u).all() and within.all()):
         raise CheckFailed(
             "On a NaN, infinite or huge input the C raises no flag or leaves its limits. "
             "It was edited: run 'vglgen emit-c'."

@@ -129,7 +129,8 @@ def _piece(
 ) -> Piece:
     problem, dt = box.problem, box.problem.dt
     own = time[rows]
-    lags = [problem.delay * dt, *[dt] * bool(box.rows_read("previous"))]
+    delays = [steps * dt for steps in problem.delays]
+    lags = [*dict.fromkeys(delays), *[dt] * bool(box.rows_read("previous"))]
     if all(state.continuous for state in problem.states):
         close = 0.01 * min(dt, np.median(np.diff(np.unique(own))))
         grid = _grid(own, lags, close, _STRETCH * dt / problem.substeps)
@@ -143,7 +144,8 @@ def _piece(
         latest = rows[np.maximum(np.searchsorted(own, grid - lag + close) - 1, 0)]
         return [held[s.name][latest] if s.name in held else 0 * grid for s in signals]
 
-    inputs = acting(problem.controls, lags[0]) + acting(problem.parameters, 0)
+    inputs = [acting([c], lag)[0] for c, lag in zip(problem.controls, delays, strict=True)]
+    inputs += acting(problem.parameters, 0)
     inputs += [*acting(problem.controls, dt), np.floor((grid + close) / dt)]
     nearest = np.rint(np.interp(own, grid, np.arange(len(grid)))).astype(int)
     placed = {name: np.full(len(grid), np.nan) for name in samples}

@@ -16,6 +16,7 @@ class Curriculum:
 
     faces      cut off the starts that no controller can save
     hard       starts that were failed
+    moves      the genes of moves that were failed
     continued  states that episodes had reached, so that what follows the horizon is learned too
     steps      of an episode
     foresight  the share of a discount that the gradient sees through
@@ -30,6 +31,7 @@ class Curriculum:
         self.strays: Callable[[Episodes, np.ndarray], np.ndarray] | None = None
         self.hard: Episodes | None = None
         self.continued: Episodes | None = None
+        self.moves: np.ndarray | None = None
 
     @property
     def extended(self) -> bool:
@@ -57,5 +59,7 @@ class Curriculum:
                 way = nudge * rng.exponential(size=len(chosen)) * rng.integers(2, size=len(chosen))
                 start[:, columns] = chosen.start + way * (start[:, columns] - chosen.start)
                 context[:, columns] = chosen.context + way * (context[:, columns] - chosen.context)
-        noise = rng.standard_normal((self.steps, self.system.nw, count), np.float32)
-        return Episodes(start, context, noise)
+        genes = self.system.genes(rng, count)
+        if self.moves is not None:
+            genes[:, draws < _HARD] = rng.choice(self.moves, (draws < _HARD).sum(), axis=1)
+        return Episodes(start, context, self.system.noise(rng, self.steps, context, genes))

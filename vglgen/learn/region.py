@@ -27,6 +27,7 @@ def covered_region(
     if audit and audit.verdict.passed:
         sound = audit.runs[~audit.excused]
         extremes = [*([] if audit.excused.any() else extremes), sound.low[:nx], sound.high[:nx]]
+        extremes += [end[:nx] for runs in audit.visited for end in (runs.low, runs.high)]
         faces = _faces(audit) if audit.excused.any() else faces
     points = np.hstack(
         [

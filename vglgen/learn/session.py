@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vglgen.analysis.design import Design
+from vglgen.analysis.design import Design, idealised, with_margins
 from vglgen.analysis.prior import Prior, find_prior
-from vglgen.analysis.robust import robust_prior
 from vglgen.analysis.scales import Scales, survey
 from vglgen.audit.audit import Audit, audit
 from vglgen.learn.curriculum import Curriculum
@@ -48,7 +47,7 @@ class Candidate:
     def audit(self) -> Audit:
         scorer, session = self.scorer, self.scorer.session
         session.report("audit", 0.0)
-        given = session.system, scorer.policy, self.weights
+        given = session.deployed, scorer.policy, self.weights
         return audit(*given, simulate=scorer.deployed, hasty=session.hasty)
 
 
@@ -64,12 +63,14 @@ class Session:
     curve: list[tuple[int, float]] = field(default_factory=list)
     recipe: list[str] = field(default_factory=list)  # what was done, for the summary
     done: float = 0.0  # the share of the latest stage
+    known: Design | None = None  # if it has been worked out already
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
         self.earlier = load(self.settings.init) if self.settings.init else None
-        self.design = self._design()
-        self.system = System(self.design.completed(self.system.problem))
+        self.design = self.known or self._design()
+        self.deployed = System(self.design.completed(self.system.problem))
+        self.system = System(self.deployed.problem.undelayed())  # a predictor does the rest
         # A constraint breaks first in the corners, so they must be among the held-out episodes.
         overshoot = HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
@@ -129,14 +130,24 @@ class Session:
         if declared(earlier.problem) == declared(system.problem):
             return earlier.design
         kept = ("middle", "spread", "command_middle", "command_spread")
-        scales = replace(survey(system), **{k: getattr(earlier.design.scales, k) for k in kept})
-        prior = find_prior(system, scales)
-        return Design(scales, prior and robust_prior(scales, prior))
+        ideal = idealised(system)
+        scales = replace(survey(ideal), **{k: getattr(earlier.design.scales, k) for k in kept})
+        prior = find_prior(ideal, scales)
+        return Design(scales, prior and with_margins(system.problem, scales, prior))
 
 
 def fits(controller: TrainedController, system: System) -> bool:
     own = controller.system
-    return (own.ns, own.nx, own.nu, own.np) == (system.ns, system.nx, system.nu, system.np)
+    alike = (own.problem.previews, own.problem.switched) == (
+        system.problem.previews,
+        system.problem.switched,
+    )
+    return alike and (own.ns, own.nx, own.nu, own.np) == (
+        system.ns,
+        system.nx,
+        system.nu,
+        system.np,
+    )
 
 
 class Scorer:

@@ -14,7 +14,9 @@ from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.region import covered_region, unsavable_faces
 from vglgen.learn.session import Candidate, Scorer, Session, Status, TooStiff
 from vglgen.learn.settings import Settings, method_module
-from vglgen.loop.policy import thaw
+from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.delayed import DelayedLoop
+from vglgen.loop.policy import evaluated, thaw
 from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import System
 from vglgen.problem import Problem
@@ -69,7 +71,7 @@ def train_controller(
 def _earlier(session: Session) -> Candidate | None:
     """The controller of `--init` or `--resume`, if it is for this very model."""
     earlier = session.earlier
-    if not (earlier and declared(earlier.problem) == declared(session.system.problem)):
+    if not (earlier and declared(earlier.problem) == declared(session.deployed.problem)):
         return None
     return session.offer(
         Scorer(session, thaw(earlier.policy), earlier.design, earlier.form)(earlier.weights)
@@ -90,9 +92,11 @@ def _tested(session: Session, candidate: Candidate) -> Outcome:
     """The held-out starts chose the weights, so the reported cost comes from others."""
     episodes = session.system.scoring_episodes(np.random.default_rng(2**63))
     savable = session.curriculum.savable(episodes)
-    return candidate.scorer.deployed(
-        episodes[savable] if savable.any() else episodes, candidate.weights
-    )
+    episodes, weights = episodes[savable] if savable.any() else episodes, candidate.weights
+    if not session.deployed.problem.dead_time:
+        return candidate.scorer.deployed(episodes, weights)
+    loop = ClosedLoop.of(session.deployed, evaluated(candidate.scorer.policy, weights))
+    return DelayedLoop(loop)(episodes[:64], weights)
 
 
 def _controller(session: Session, audit: Audit | None) -> TrainedController:
@@ -114,7 +118,7 @@ def _controller(session: Session, audit: Audit | None) -> TrainedController:
     )
     region, faces = covered_region(system, [outcome, best.outcome], audit)
     return TrainedController(
-        system.problem,
+        session.deployed.problem,
         scorer.policy,
         best.weights,
         region,

@@ -1,12 +1,13 @@
-"""The hard limits on commands: bounds, rates and discs."""
+"""The hard limits on commands: bounds, rates, discs, levels and their dwell."""
 
+import itertools
 import math
 
 import casadi as ca
 import numpy as np
 
 from vglgen.compiler.symbolic import column
-from vglgen.problem import Disc, Problem, ranges
+from vglgen.problem import Disc, Problem, Signal, ranges
 
 
 def clip(value: ca.SX, low: ca.SX | np.ndarray | float, high: ca.SX | np.ndarray | float) -> ca.SX:
@@ -23,7 +24,7 @@ class Actuators:
     """With a `dtype`, the limits are drawn in by enough to hold exactly in that precision."""
 
     def __init__(self, problem: Problem, dtype: type[np.floating] | None = None) -> None:
-        self.discs = problem.discs
+        self.discs, self.controls = problem.discs, problem.controls
         self.rates = [control.rate for control in problem.controls]
         self.low, self.high = ranges(problem.controls)
         self._rounding = float(np.finfo(dtype).eps) if dtype else 0.0
@@ -50,10 +51,19 @@ class Actuators:
                 high[i] = ca.fmin(previous[i] + step, high[i])
         return low, high
 
-    def limit(self, u: ca.SX, previous: ca.SX | None = None) -> ca.SX:
+    def limit(self, u: ca.SX, previous: ca.SX | None = None, wait: ca.SX | None = None) -> ca.SX:
         """A command within every limit: `u` itself, if it already is."""
         low, high = self.box(previous)
-        u = clip(u, low, high)
+        wanted, u = u, clip(u, low, high)
+        waits = iter(() if wait is None else wait.nonzeros())
+        for i, control in enumerate(self.controls):
+            last, left = (
+                None if previous is None else previous[i],
+                next(waits, None) if control.dwell > 1 else None,
+            )
+            if control.levels:
+                u[i] = _nearest_level(wanted[i], control, last)
+                u[i] = u[i] if left is None else ca.if_else(left > 0.5, last, u[i])
         for disc in self.discs:
             rows = list(disc.controls)
             rated = previous is not None and any(self.rates[i] is not None for i in rows)
@@ -99,6 +109,20 @@ class Actuators:
             share = (ca.sqrt(ca.fmax(b * b - a * c, 0)) - b) / a
             u = ca.if_else(share < 1, clip(anchor + ca.fmax(share, 0) * way, low, high), u)
         return ca.if_else(ca.sumsqr(u) > allowed**2, anchor, u) if slack else u
+
+
+def _nearest_level(wanted: ca.SX, control: Signal, previous: ca.SX | None) -> ca.SX:
+    """Among those that its rate lets it reach. A tie goes to the lower."""
+    chosen = ca.SX(control.levels[0])
+    for below, level in itertools.pairwise(control.levels):
+        rises = wanted > (below + level) / 2
+        if control.rate is not None and previous is not None:
+            reach = control.rate * (1 + 1e-5)
+            rises = ca.logic_or(
+                ca.logic_and(rises, level - previous <= reach), previous - below > reach
+            )
+        chosen = ca.if_else(rises, level, chosen)
+    return chosen
 
 
 def _round_down(values: np.ndarray, dtype: type[np.floating]) -> np.ndarray:

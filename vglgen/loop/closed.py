@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import casadi as ca
+import numpy as np
 
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.layout import Layout
 from vglgen.loop.policy import Policy
+from vglgen.loop.stages import Ports
 from vglgen.loop.system import Step, System
 from vglgen.loop.wiring import Wiring
 
@@ -47,7 +49,10 @@ class ClosedLoop:
         return ClosedLoop(self.law, plant)
 
     def start(self, s: ca.SX, context: ca.SX) -> ca.SX:
-        return column(s, self.private.join(self.law.start(self._parameters(context))))
+        return column(
+            s,
+            self.private.join(self.law.start(self._told(context, ca.SX.zeros(self.plant.nw))["p"])),
+        )
 
     def step(
         self,
@@ -58,7 +63,8 @@ class ClosedLoop:
         disturbance: ca.SX | float = 0.0,
         looks: int = 1,
     ) -> LoopStep:
-        """`disturbance` is added to the command at the plant's input. For `looks`, see `System`."""
+        """`context` is this step's, already moved. `disturbance` is added to the command at the
+        plant's input. For `looks`, see `System`."""
         plant, s = self.plant, state[: self.plant.ns]
         error = plant.sensor_error(s, noise)
         # Rounding has no useful derivative, so the sensor's error counts as a constant.
@@ -68,7 +74,7 @@ class ClosedLoop:
             read = {"y": plant.readings(s, context, noise, trace)[self.wiring.sensors]}
         else:
             read = {"x": y[self.wiring.states]}
-        given = memory | read | {"p": self._parameters(context)}
+        given = memory | read | self._told(context, noise)
         ports = self.law(given, trace)
         command = ports["u"][self.wiring.controls]
         command = plant.limit(command, s) if self.opened else command
@@ -79,11 +85,12 @@ class ClosedLoop:
         seen = self.law.system.join(given | {"x": ports["x"]})
         return LoopStep(seen, ports["p"], ports["wanted"], command, step, following)
 
-    def _parameters(self, context: ca.SX) -> ca.SX:
+    def _told(self, context: ca.SX, noise: ca.SX) -> Ports:
         """Without its estimator, a policy is told the hidden values too."""
-        rows = (
-            self.wiring.parameters
-            if self.law.estimates or self.law.system.problem is not self.plant.problem
-            else range(self.plant.np)
-        )
-        return column(*(context[i] for i in rows))
+        known, own = self.plant.moves.foreseen(context, noise), self.law.system.problem
+        rows, ahead = np.split(self.wiring.parameters, [len(own.given)])
+        whole = not self.law.estimates and own is self.plant.problem
+        return {
+            "p": column(*(known[int(i)] for i in (range(self.plant.np) if whole else rows))),
+            "ahead": column(*(known[int(i)] for i in ahead)),
+        }

@@ -1,5 +1,7 @@
 """The controller's step: its stages, in order."""
 
+from collections.abc import Iterable
+
 import casadi as ca
 import numpy as np
 
@@ -12,13 +14,15 @@ from vglgen.loop.stages import Ports, Stage
 from vglgen.loop.stages.decision import Decision
 from vglgen.loop.stages.estimator import Estimator
 from vglgen.loop.stages.limiter import Limiter
+from vglgen.loop.stages.prediction import Outset, Prediction
 from vglgen.loop.stages.transfer import Transfer
 from vglgen.loop.system import System
 from vglgen.problem import middles
 
 
 class ControlLaw:
-    """From the readings `y`, or else the state `x`, and the parameters `p` to the command `u`.
+    """From the readings `y`, or else the state `x`, the parameters `p` and their previews
+    `ahead`, to the command `u`.
 
     With a `dtype`, the limits are drawn in by enough to hold exactly in that precision.
     A `transfer` acts only after a reset to a given command, so only the emitted C has one.
@@ -35,13 +39,14 @@ class ControlLaw:
         self.system, self.policy = system, policy
         self.estimates = estimates and system.problem.filter is not None
         self.actuators = Actuators(system.problem, dtype)
-        self.stages: list[Stage] = [
-            *([Estimator(system)] if self.estimates else []),
+        self.sensing: list[Stage] = [Estimator(system)] if self.estimates else []
+        self.deciding: list[Stage] = [
             Decision(system, policy),
             *filter(None, [transfer]),
-            Limiter(self.actuators),
-            *system.stages,
+            Limiter(system, self.actuators),
         ]
+        predicting = [Outset(system), Prediction(system)] if system.problem.dead_time else []
+        self.stages = [*self.sensing, *predicting, *self.deciding, *system.stages]
         self.memory = Layout(field for stage in self.stages for field in stage.fields)
 
     def start(self, p: ca.SX) -> Ports:
@@ -52,7 +57,12 @@ class ControlLaw:
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
         """Every vector at the end of the step, the memory for the next one among them."""
-        for stage in self.stages:
-            ports = ports | stage(ports, trace)
-            ports |= stage.view(ports)
-        return ports
+        assert not self.system.problem.dead_time, "a dead time needs a `PredictingDrive`"
+        return through(self.stages, ports, trace)
+
+
+def through(stages: Iterable[Stage], ports: Ports, trace: Trace | None = None) -> Ports:
+    for stage in stages:
+        ports = ports | stage(ports, trace)
+        ports |= stage.view(ports)
+    return ports

@@ -15,6 +15,7 @@ class Policy(Protocol):
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX, /) -> ca.SX:
         """The wanted command, for the measured state with the memory, and the parameters.
 
+        After the parameters, `p` holds how far each previewed value lies from its present one.
         Whoever runs the policy applies the hard limits.
         """
 
@@ -22,7 +23,10 @@ class Policy(Protocol):
 def freeze(policy: Policy, system: System) -> Formula:
     """A policy as plain data, which is all that a controller needs of the method behind it."""
     trace = Trace()
-    seen, p = trace.input("seen", system.ns), trace.input("p", system.np)
+    seen, p = (
+        trace.input("seen", system.ns),
+        trace.input("p", system.np + len(system.moves.sources)),
+    )
     return trace.formula({"wanted": policy(trace, seen, p)})
 
 

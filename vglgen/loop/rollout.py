@@ -45,9 +45,10 @@ class Rollout:
 
         self.loop = loop = ClosedLoop(ControlLaw(system, labelled, estimates=estimates), plant)
         system, problem = loop.plant, loop.plant.problem
-        self.context = context = scan.row("context", system.nc)
+        drawn = scan.row("context", system.nc)
         self.noise = noise = scan.stream("noise", system.nw)
-        self.first = first = loop.start(start := scan.row("start", system.ns), context)
+        self.context = context = system.moves.moved(drawn, noise)
+        self.first = first = loop.start(start := scan.row("start", system.ns), drawn)
         if resumable:
             resumed = column(start, scan.row("private", loop.private.size))
             self.first = first = ca.if_else(scan.shared("resumed"), resumed, first)
@@ -71,7 +72,11 @@ class Rollout:
         self.following = ca.if_else(counts, moved.following, s)
         self.cost = ca.if_else(counts, discount * step.cost, 0)
         self.violations = ca.if_else(counts, violations, -math.inf)
-        self.terminal_cost = ca.if_else(alive, discount * system.terminal_cost(s, context), 0)
+        latest = column(drawn)  # the context of the last step, for use after the loop
+        for row in system.moves.rows:
+            latest[row] = carry = scan.carry(drawn[row])
+            scan.advance(carry, context[row])
+        self.terminal_cost = ca.if_else(alive, discount * system.terminal_cost(s, latest), 0)
         self.total = total + self.terminal_cost
 
         scan.advance(s, self.following)

@@ -1,21 +1,13 @@
 """The Python simulation: the plant and the controller as CasADi evaluates them, in float64."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import casadi as ca
 import numpy as np
 
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
-from vglgen.loop.law import ControlLaw
-from vglgen.loop.layout import Layout
-from vglgen.loop.policy import Policy
+from vglgen.loop.drives import DelayLine, Drive, LawDrive
 from vglgen.loop.system import Episodes, System
-
-# From what is seen (the measured state, the memory, and any readings) and the parameters,
-# to the commands; one per column.
-Drive = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,68 +16,48 @@ class Trajectories:
 
     states: np.ndarray  # (steps + 1, ns, n)
     seen: np.ndarray  # (steps, ns + sensors, n)
-    commands: np.ndarray  # (steps, nu, n)
+    told: np.ndarray  # (steps, parameters and previews, n)
+    issued: np.ndarray  # (steps, nu, n)
+    commands: np.ndarray  # the same, as they come out of any dead time
     alive: np.ndarray  # (steps, n)
     costs: np.ndarray  # (n,); NaN where the run stopped being finite
     stopped: np.ndarray  # (n,)
     violations: np.ndarray  # (constraints, n): the worst value of each
-
-
-def law_drive(law: ControlLaw) -> Drive:
-    """A law whose policy is plain CasADi, on its own plant's record of the commands.
-
-    One that estimates keeps the rest of its memory itself, and so serves for one run.
-    """
-    system, problem = law.system, law.system.problem
-    seen, p = ca.SX.sym("seen", system.ns + len(problem.sensors)), ca.SX.sym("p", system.np)
-    shared = (
-        ("previous", "earlier") if law.estimates else [field.name for field in law.memory.fields]
-    )
-    own = Layout(field for field in law.memory.fields if field.name not in shared)
-    memory = ca.SX.sym("memory", own.size)
-    told = p[: len(problem.given), 0] if law.estimates else p
-    ports = law(system.split(seen) | own.split(memory) | {"y": seen[system.ns :, 0], "p": told})
-    step, kept = Batched([seen, p, memory], [ports["u"], own.join(ports)]), list[np.ndarray]()
-    start = Batched([p], [own.join(law.start(told))])
-
-    def drive(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
-        command, memory = step(seen, p, kept.pop() if kept else start(p)[0])
-        kept.extend([memory] if own.size else [])
-        return command
-
-    return drive
-
-
-def regulator_drive(system: System, policy: Policy) -> Drive:
-    """A baseline, which is given the whole state."""
-    return law_drive(ControlLaw(system, policy, estimates=False))
+    context: np.ndarray  # of the last step
 
 
 class ReferencePlant:
+    """Its functions take an episode's context, and move it as the step's noise says."""
+
     def __init__(self, system: System, looks: int = 1) -> None:
         self.system = system
-        s, u, context, noise = system.symbols()
+        s, u, drawn, noise = system.symbols()
+        context = system.moves.moved(drawn, noise)
         y = system.split(s)["x"] + system.sensor_error(s, noise)
         step = system.step(s, u, context, noise, y, looks)
-        self.observe = Batched(
-            [s, context, noise],
-            [column(system.join(system.split(s) | {"x": y}), system.readings(s, context, noise))],
-        )
+        seen = column(system.join(system.split(s) | {"x": y}), system.readings(s, context, noise))
+        self.observe = Batched([s, drawn, noise], [seen, system.moves.foreseen(context, noise)])
         outputs = [step.state, step.cost, step.going, step.violations]
-        self.step = Batched([s, u, context, noise], outputs)
+        self.step = Batched([s, u, drawn, noise], outputs)
+        self.moved = Batched([drawn, noise], [context])
         self.limit = Batched([s, u], [system.limit(u, s)])
-        self.terminal_cost = Batched([s, context], [system.terminal_cost(s, context)])
+        self.terminal_cost = Batched([s, drawn], [system.terminal_cost(s, drawn)])
 
-    def run(self, episodes: Episodes, drive: Drive) -> Trajectories:
-        state, context = episodes.start, episodes.context
+    def run(self, episodes: Episodes, drive: Drive, line: DelayLine | None = None) -> Trajectories:
+        """A `line` holds the commands of an earlier run that are still on their way."""
+        system, state, context = self.system, episodes.start, episodes.context
         alive, costs, discount = np.ones(len(episodes), bool), np.zeros(len(episodes)), 1.0
         states, log = [state], []
-        worst = np.full((len(self.system.problem.deadlines), len(episodes)), -np.inf)
+        worst = np.full((len(system.problem.deadlines), len(episodes)), -np.inf)
+        if isinstance(drive, LawDrive):
+            drive.reset()
+        line = (line or DelayLine.at_start(system, context)) if system.problem.dead_time else None
         with np.errstate(all="ignore"):
             for noise in episodes.noise:
-                (seen,) = self.observe(state, context, noise)
-                command = drive(seen, context[: self.system.np])
-                log.append((seen, command, alive))
+                seen, told = self.observe(state, context, noise)
+                issued = drive(seen, told)
+                command = line(issued) if line else issued
+                log.append((seen, told, issued, command, alive))
                 following, (cost,), (going,), values = self.step(state, command, context, noise)
                 worst = np.where(alive, np.fmax(worst, values), worst)
                 cost = np.where(np.isfinite(following).all(axis=0), cost, np.nan)
@@ -93,9 +65,12 @@ class ReferencePlant:
                 state = np.where(alive, following, state)
                 states.append(state)
                 alive = alive & (going > 0) & np.isfinite(costs)
-                discount *= self.system.problem.discount
+                discount *= system.problem.discount
                 if not alive.any():
                     break
+            (context,) = self.moved(context, noise)
             costs = costs + np.where(alive, discount * self.terminal_cost(state, context)[0][0], 0)
-        seen, commands, lived = map(np.array, zip(*log, strict=True))
-        return Trajectories(np.array(states), seen, commands, lived, costs, ~alive, worst)
+        seen, told, issued, commands, lived = map(np.array, zip(*log, strict=True))
+        return Trajectories(
+            np.array(states), seen, told, issued, commands, lived, costs, ~alive, worst, context
+        )

@@ -1,9 +1,11 @@
 """A problem in discrete time: the plant and the controller's memory as one system.
 
-Its state `s` is the plant's `x` followed by the memory. The `context` is constant over an episode:
-the parameters, the uncertain values, and a weight and a margin for each constraint's penalty,
-which are zero except in training. `noise` is standard normal, and drawn every step; where it is
-exactly zero the sensors are ideal.
+Its state `s` is the plant's `x` followed by the memory. The `context` holds the parameters, the
+uncertain values, and a weight and a margin for each constraint's penalty, which are zero except in
+training. `noise` is standard normal and drawn every step, but for the rows by which `Moves` shifts
+the context. Where it is exactly zero, the sensors are ideal and the context stands still.
+
+A dead time lies outside: here a command `u` is one that has just come through it.
 """
 
 from dataclasses import dataclass, replace
@@ -19,9 +21,11 @@ from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import Actuators
 from vglgen.loop.integrators import integrate
 from vglgen.loop.layout import Layout
+from vglgen.loop.moves import Moves
 from vglgen.loop.stages import Field, Stage
 from vglgen.loop.stages.clock import Clock
-from vglgen.loop.stages.history import History, command_before
+from vglgen.loop.stages.dwell import Dwell
+from vglgen.loop.stages.history import History
 from vglgen.loop.stages.integrals import Integrals
 from vglgen.loop.wiring import Wiring
 from vglgen.problem import Problem, Signal, middles, ranges
@@ -69,14 +73,13 @@ class Episodes:
 class System:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.actuators = problem, Actuators(problem)
-        rated = any(control.rate is not None for control in problem.controls)
-        self.depth = max(
-            problem.delay, int(rated or problem.reads("previous") or bool(problem.sensors))
-        )
+        held = any(c.rate is not None or c.dwell > 1 for c in problem.controls)
+        remembers = held or problem.reads("previous") or problem.sensors
+        self.history = History(problem) if remembers or any(problem.undelayed().delays) else None
         self.stages = self._stages(windup=False)
         fields = {field.name: field for stage in self.stages for field in stage.fields}
         plant = Field("x", "the plant's state", tuple(state.name for state in problem.states))
-        order = ("previous", "earlier", "integral", "clock")  # as saved policies read them
+        order = ("previous", "earlier", "integral", "wait", "clock")  # as saved policies read them
         self.layout = Layout([plant, *(fields[name] for name in order if name in fields)])
         self.names, self.rows = self.layout.names, self.layout.rows
         self.split, self.join = self.layout.split, self.layout.join
@@ -86,7 +89,9 @@ class System:
         self.nc = drawn + 2 * problem.size("constraints")
         self.penalty = slice(drawn, self.nc)
         self._noisy = [i for i, s in enumerate(problem.states) if s.std or s.resolution]
-        self.nw = len(problem.noises) + len(self._noisy) + len(problem.sensors)
+        self.moves = Moves(problem, len(problem.noises))
+        self.nw = self.moves.noise.stop + len(self._noisy) + len(problem.sensors)
+        self.noisy = bool(problem.noises or self._noisy or problem.sensors)
         self._plant = cache(self._integrated)
 
     def _stages(self, windup: bool) -> list[Stage]:
@@ -94,7 +99,8 @@ class System:
         problem = self.problem
         stages: list[Stage | None] = [
             Integrals(problem, self.actuators, windup) if problem.integrals else None,
-            History(problem, self.depth) if self.depth else None,
+            Dwell(problem, windup) if any(c.dwell > 1 for c in problem.controls) else None,
+            self.history,
             Clock(problem.clock_limit) if problem.timed else None,
         ]
         return [stage for stage in stages if stage]
@@ -115,7 +121,8 @@ class System:
         return self.actuators.box(self.split(s).get("previous"))
 
     def limit(self, u: ca.SX, s: ca.SX) -> ca.SX:
-        return self.actuators.limit(u, self.split(s).get("previous"))
+        memory = self.split(s)
+        return self.actuators.limit(u, memory.get("previous"), memory.get("wait"))
 
     def initial_command(self, p: ca.SX) -> ca.SX:
         """The command that is taken to have acted before the first step."""
@@ -128,7 +135,7 @@ class System:
     def nominal(self, p: ca.SX) -> tuple[ca.SX, ca.SX]:
         """The context and noise of the plant that the controller can know about."""
         rest = self.nominal_context(np.zeros(self.np))[self.np :]
-        return column(p, rest), ca.SX.zeros(self.nw)
+        return column(p[: self.np, 0], rest), ca.SX.zeros(self.nw)
 
     def nominal_context(self, p: np.ndarray) -> np.ndarray:
         penalty = np.zeros(self.nc - self.penalty.start)
@@ -147,7 +154,7 @@ class System:
     def sensor_error(self, s: ca.SX, noise: ca.SX) -> ca.SX:
         """What the controller sees of `x`, less `x`."""
         error = ca.SX.zeros(self.nx)
-        for k, i in enumerate(self._noisy, len(self.problem.noises)):
+        for k, i in enumerate(self._noisy, self.moves.noise.stop):
             error[i] = _reading_error(self.problem.states[i], s[i], noise[k])
         return error
 
@@ -353,19 +360,41 @@ class System:
                 rng, *ranges(problem.states), count, overshoot * bool(problem.size("constraints"))
             )
             x = self.start_of(x, context)
-        noise = rng.standard_normal((problem.horizon, self.nw, count), np.float32)
-        return replace(self.started(x, context), noise=noise)
+        return replace(self.started(x, context), noise=self.noise(rng, problem.horizon, context))
+
+    def noise(
+        self,
+        rng: np.random.Generator,
+        steps: int,
+        context: np.ndarray,
+        genes: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For so many steps from each context. The moves are random, unless `genes` give them."""
+        moves, count = self.moves, context.shape[1]
+        shape = steps, self.nw - moves.noise.stop + moves.noise.start, count
+        draws = rng.standard_normal(shape, np.float32)
+        if not moves.rows:
+            return draws
+        genes = self.genes(rng, count) if genes is None else genes
+        before, after = np.split(draws, [moves.noise.start], axis=1)
+        return np.concatenate([before, moves.course(genes, context, steps), after], axis=1)
+
+    def genes(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Of random moves, which often go to the very ends of a range."""
+        return uniform(rng, np.zeros(self.moves.genes), np.ones(self.moves.genes), count, 0.1)
 
     def started(self, x: np.ndarray, context: np.ndarray, steps: int | None = None) -> Episodes:
         """Episodes from these states, without noise."""
         noise = np.zeros(
             (self.problem.horizon if steps is None else steps, self.nw, x.shape[1]), np.float32
         )
-        return Episodes(np.vstack([x, self._first_memory(context)[0]]), context, noise)
+        return Episodes(np.vstack([x, self._first_memory(context)]), context, noise)
 
     def scoring_episodes(self, rng: np.random.Generator, overshoot: float = 0.0) -> Episodes:
         """Fresh episodes or, where the model lists its starts, each of those equally often."""
-        steps = min(_SCORED_STEPS, _SCORED_OPERATIONS // self.problem.operations)
+        steps = min(
+            _SCORED_STEPS // (1 + self.nw // 32), _SCORED_OPERATIONS // self.problem.operations
+        )
         count = max(64, min(1024, steps // self.problem.horizon // 16 * 16))
         if listed := len(self.problem.starts):
             count = listed * (-(-count // listed) if self.nc or self.nw else 1)
@@ -377,6 +406,10 @@ class System:
         own = self.sample(rng, len(episodes), x, episodes.context)
         own.noise[:, : episodes.noise.shape[1]] = episodes.noise
         return own
+
+    def first_command(self, p: np.ndarray) -> np.ndarray:
+        """`initial_command`, for columns that begin with the parameters that are told."""
+        return self._first_command(p[: len(self.problem.given)])[0]
 
     def start_of(self, draws: np.ndarray, context: np.ndarray) -> np.ndarray:
         """The start states for draws from their ranges. Some are expressions in the others."""
@@ -395,7 +428,7 @@ class System:
         context, listed = self.nominal_context(p), self.problem.starts
         (x,) = self._start(middles(self.problem.states), context)
         x = np.mean(listed, axis=0) if listed else x
-        return np.r_[x.ravel(), self._first_memory(context)[0].ravel()]
+        return np.r_[x.ravel(), self._first_memory(context).ravel()]
 
     def _crossing(
         self, i: int, s: ca.SX, following: ca.SX, context: ca.SX, before: ca.SX, after: ca.SX
@@ -444,21 +477,27 @@ class System:
         return Batched([s[: self.nx], context], [start])
 
     @cached_property
-    def _first_memory(self) -> Batched:
-        context = self.symbols()[2]
-        told = len(self.problem.given)
-        p = column(context[:told, 0], middles(self.problem.parameters)[told:])
-        ports = {"x": column(), "u": self.initial_command(p)}
+    def _first_command(self) -> Batched:
+        told = ca.SX.sym("p", len(self.problem.given))
+        p = column(told, middles(self.problem.parameters)[told.numel() :])
+        return Batched([told], [self.initial_command(p)])
+
+    def _first_memory(self, context: np.ndarray) -> np.ndarray:
+        return self._filled(self.first_command(context))[0]
+
+    @cached_property
+    def _filled(self) -> Batched:
+        ports = {"x": column(), "u": ca.SX.sym("u", self.nu)}
         for stage in self.stages:
             ports |= stage.start(ports)
-        return Batched([context], [self.join(ports)])
+        return Batched([ports["u"]], [self.join(ports)])
 
     def slope(self, s: ca.SX, u: ca.SX, context: ca.SX, noise: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
         """The declared dynamics, cost rate and cost, with the delay and the noise applied."""
         problem = self.problem
         disturbance = column(*(n.std * noise[i] for i, n in enumerate(problem.noises)))
         signals = self.signals(s, context) | {"noise": disturbance}
-        acting = command_before(signals, problem.delay) if problem.delay else u
+        acting = self.history.acting(signals | {"u": u}) if self.history else u
         rate, cost = (problem(name, u=u, **signals) for name in ("cost_rate", "cost"))
         return problem("dynamics", u=acting, **signals), rate, cost
 

@@ -35,9 +35,10 @@ class Wiring:
 
     @cached_property
     def parameters(self) -> list[int]:
-        """Where the plant has each of the controller's parameters."""
+        """Where the plant's parameters and previews have what the controller is told."""
         own, plant = self.own.given, self.plant.parameters
-        return _places(own, plant, "parameter", "controller", "plant")
+        rows = _places(own, plant, "parameter", "controller", "plant")
+        return rows + [self.plant.place(rows[i], lead) for i, lead in self.own.previews]
 
     @cached_property
     def controls(self) -> list[int]:

@@ -12,6 +12,7 @@ from vglgen.limits import whole_number
 from vglgen.model import arguments
 from vglgen.model.blame import here
 from vglgen.model.draft import Draft
+from vglgen.model.levels import check_switch, checked_levels
 from vglgen.model.signals import optional, vector_size
 from vglgen.problem import INPUTS, Disc, RequiredMargins
 
@@ -50,11 +51,22 @@ class Model(Draft):
         unit: str = "",
         rate: Any = None,
         initial: Any = None,
+        levels: Any = None,
+        dwell: int = 1,
     ) -> ca.SX:
-        """A command. `bounds`, and `rate` on its change per step, are hard limits."""
+        """A command. `bounds`, and `rate` on its change per step, are hard limits.
+
+        With `levels` it is exactly one of those, and keeps each for at least `dwell` steps.
+        """
         size, what = vector_size(size, name), f"The bounds of '{name}'"
         span = (-math.inf, math.inf) if bounds is None else bounds
         low, high = arguments.interval(span, size, what, finite=False)
+        dwell = whole_number(dwell, "dwell", what=f"The dwell of '{name}', counted in steps,")
+        levels = () if levels is None else checked_levels(name, levels, low, high)
+        if levels:
+            low, high = np.full(size, levels[0]), np.full(size, levels[-1])
+        elif dwell > 1:
+            raise InputError(f"'{name}' has a dwell but no levels. Give it levels, such as (0, 1).")
         if (low == high).any():
             raise InputError(f"{what} leave it no room. Write them as a tuple, (low, high).")
         rate = optional(rate, size, f"The rate limit of '{name}'")
@@ -64,16 +76,34 @@ class Model(Draft):
                 raise InputError(f"The initial value of '{name}' must lie within its bounds.")
         fields = {"low": low, "high": high, "rate": rate, "initial": initial}
         symbols = self._signals.declare("u", name, size, unit, **fields)
+        for _, index in self._signals.find(symbols, ["u"], name):
+            self._signals.amend("u", index, levels=levels, dwell=dwell)
+            check_switch(self._signals.declared["u"][index])
         self._signals.declare("previous", f"previous({name})", size, unit)
         return symbols
 
-    def parameter(self, name: str, range: Any, size: int = 1, unit: str = "") -> ca.SX:
-        """A set-point or known plant value, which the controller is given at run time."""
-        return self._ranged("p", name, range, size, unit)
+    def parameter(
+        self, name: str, range: Any, size: int = 1, unit: str = "", rate: Any = 0, preview: int = 0
+    ) -> ca.SX:
+        """A set-point or known plant value, which the controller is given at run time.
 
-    def uncertain(self, name: str, range: Any, size: int = 1) -> ca.SX:
-        """A value drawn once per episode, and hidden from the controller."""
-        return self._ranged("uncertain", name, range, size, "")
+        It changes by at most `rate` per step, and its next `preview` values are given too.
+        """
+        preview = whole_number(preview, "preview", 0, f"The preview of '{name}', counted in steps,")
+        symbols = self._ranged("p", name, range, size, unit, rate)
+        for _, index in self._signals.find(symbols, ["p"], name):
+            signal = self._signals.declared["p"][index]
+            if preview and not (signal.rate and signal.high > signal.low):
+                raise InputError(
+                    f"'{signal.name}' has a preview, but never moves. Give it a range, and as its "
+                    "rate the most that it changes per step."
+                )
+            self._signals.amend("p", index, preview=preview)
+        return symbols
+
+    def uncertain(self, name: str, range: Any, size: int = 1, rate: Any = 0) -> ca.SX:
+        """A value that is hidden from the controller. It changes by at most `rate` per step."""
+        return self._ranged("uncertain", name, range, size, "", rate)
 
     def unknown(self, name: str, range: Any, size: int = 1, unit: str = "") -> ca.SX:
         """A constant that `fit` finds. It is uncertain over what the logs, if any, leave open."""
@@ -194,9 +224,15 @@ class Model(Draft):
         value = arguments.expression(value, None if value.numel() == 1 else size, "The target")
         self._lists["targets"].append(arguments.expression(symbol, size, "The target") - value)
 
-    def delay(self, steps: int) -> None:
-        """A command acts this many steps after it is computed."""
-        self._delay = whole_number(steps, "delay", least=0, what="The delay, counted in steps,")
+    def delay(self, steps: int, controls: Any = None) -> None:
+        """A command acts this many steps after it is computed: for `controls`, or all others."""
+        steps = whole_number(steps, "delay", least=0, what="The delay, counted in steps,")
+        self._signals.stacks["delay", 0] = here()
+        if controls is None:
+            self._delay = steps
+        else:
+            places = self._signals.find(controls, ["u"], "The second argument of delay")
+            self._own_delays |= {index: steps for _, index in places}
 
     def sensor(self, state: ca.SX, std: Any = 0, resolution: Any = 0) -> None:
         """The controller sees a state with Gaussian noise, rounded to multiples of `resolution`."""
@@ -254,10 +290,14 @@ class Model(Draft):
         self._lists[kind].append(self._signals.checked(expr, 1, what, roles))
         self._signals.stacks[kind, 0] = here()
 
-    def _ranged(self, role: str, name: str, span: Any, size: int, unit: str) -> ca.SX:
+    def _ranged(
+        self, role: str, name: str, span: Any, size: int, unit: str, rate: Any = 0
+    ) -> ca.SX:
         size = vector_size(size, name)
         low, high = arguments.interval(span, size, f"The range of '{name}'")
-        return self._signals.declare(role, name, size, unit, low=low, high=high)
+        rate = arguments.positive(rate, size, f"The rate of '{name}'", or_zero=True)
+        fields = {"low": low, "high": high, "rate": rate if rate.any() else None}
+        return self._signals.declare(role, name, size, unit, **fields)
 
     def _set_dynamics(self, state: ca.SX, expr: Any, call: str) -> None:
         places = self._signals.find(state, ["x"], f"The first argument of {call}")

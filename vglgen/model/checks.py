@@ -22,6 +22,7 @@ _SAMPLES = 64
 def check(problem: Problem) -> None:
     check_size(problem)
     check_limits(problem)
+    _check_dead_time(problem)
     system = System(problem)
     episodes = system.sample(np.random.default_rng(0), _SAMPLES)
     _check_influence(system)
@@ -35,8 +36,12 @@ def check_size(problem: Problem) -> None:
     system = System(problem)
     for limit, count, remedy in (
         ("operations per step", problem.operations, "Simplify it, or use fewer substeps."),
-        ("states with memory", system.ns, "Shorten the delay."),
-        ("random numbers per episode", system.nw * problem.horizon, "Shorten the horizon."),
+        ("states with memory", system.ns, "Shorten the delays, or make them more alike."),
+        (
+            "random numbers per episode",
+            system.nw * problem.horizon,
+            f"Shorten the horizon{' or the preview' * bool(problem.previews)}.",
+        ),
     ):
         if count > LIMITS[limit]:
             raise Fault(
@@ -56,7 +61,17 @@ def check_limits(problem: Problem) -> None:
             raise Fault(
                 "The fallback values must lie within the controls' bounds.", ("fallback", 0)
             )
+        for i in problem.switched:
+            if safe[i] not in (control := problem.controls[i]).levels:
+                raise Fault(
+                    f"The fallback of '{control.name}' must be one of its levels.", ("fallback", 0)
+                )
     for disc in problem.discs:
+        for control in (problem.controls[i] for i in disc.controls if i in problem.switched):
+            raise Fault(
+                f"'{control.name}' has levels, so it cannot be in a limit_norm. Use constrain.",
+                control.name,
+            )
         for what, command in commands.items():
             room = disc.radius * (0.999 if what == "bounds" else 1)
             if np.linalg.norm(command[list(disc.controls)]) > room:
@@ -65,6 +80,23 @@ def check_limits(problem: Problem) -> None:
                     f"The {what} of {names} lie outside their limit_norm.",
                     problem.controls[disc.controls[0]].name,
                 )
+
+
+def _check_dead_time(problem: Problem) -> None:
+    if not problem.dead_time:
+        return
+    if problem.horizon <= max(problem.delays):
+        raise Fault(
+            f"No command arrives within the horizon of {problem.horizon} steps. Make it the "
+            f"delay of {max(problem.delays)} steps, plus the time that the plant takes to settle.",
+            ("delay", 0),
+        )
+    if any(problem.rows_read(name, "previous") for name in ("dynamics", "measurements")):
+        raise Fault(
+            "With so long a delay, model.previous may not be in the dynamics or a measurement, "
+            "where it would act ahead of the delay. Keep that value as a state.",
+            ("delay", 0),
+        )
 
 
 def _check_influence(system: System) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import casadi as ca
@@ -15,8 +16,11 @@ from vglgen.model import arguments
 from vglgen.model.blame import Fault
 from vglgen.model.checks import check
 from vglgen.model.greybox import Fit, GreyBox, Term
+from vglgen.model.levels import interpolated
 from vglgen.model.signals import Signals
 from vglgen.problem import Disc, Fallback, Integrator, Problem, RequiredMargins, middles
+
+_LONGEST_IN_STATE = 64  # steps of delay; beyond them, a predictor takes over
 
 
 class Draft:
@@ -46,6 +50,7 @@ class Draft:
         self._unknowns: list[int] = []
         self._learned: list[tuple[str, ca.SX, ca.SX]] = []  # the name, outputs and inputs
         self._delay = 0
+        self._own_delays: dict[int, int] = {}
         self._fallback: Any = "hold"
         self._starts: Any = None
 
@@ -70,7 +75,7 @@ class Draft:
 
     def freeze(self, fit: Fit | None = None) -> Problem:
         """The finished declaration with its fit, checked."""
-        problem = self.grey_box().fitted(fit)
+        problem = interpolated(self.grey_box().fitted(fit))
         with self._blamed():
             check(problem)
             return with_estimator(problem) if problem.sensors else problem
@@ -126,7 +131,12 @@ class Draft:
     def _problem(self) -> Problem:
         clock_limit = self._clock_limit()
         declared, lists = self._signals.declared, self._lists
-        states, controls = tuple(declared["x"]), tuple(declared["u"])
+        delays = [self._own_delays.get(i, self._delay) for i in range(len(declared["u"]))]
+        common = min(delays, default=0)
+        states = tuple(declared["x"])
+        controls = tuple(
+            replace(c, delay=d - common) for c, d in zip(declared["u"], delays, strict=True)
+        )
         if not states or not controls:
             raise Fault("A model needs at least one model.state and one model.control.")
         for index, state in enumerate(states):
@@ -156,7 +166,8 @@ class Draft:
             discount=self.discount,
             integrator=self.integrator,
             substeps=self.substeps,
-            delay=self._delay,
+            delay=common if common <= _LONGEST_IN_STATE else 0,
+            dead_time=0 if common <= _LONGEST_IN_STATE else common,
             states=states,
             controls=controls,
             parameters=tuple(declared["p"]),

@@ -80,11 +80,12 @@ class GreyBox:
         """Changes with whatever would change the fit, and so not with costs, limits or starts."""
         problem = self.problem
         exact = problem.integrator != "euler" and all(s.continuous for s in problem.states)
+        lags = [steps * problem.dt for steps in problem.delays]
         return _digest(
             [self._digests(formula) for formula in self._formulas],
             [(state.name, state.unit, state.continuous) for state in problem.states],
             sorted(repr(problem.uncertain[i].name) for i in self.unknowns),
-            (problem.delay * problem.dt, problem.time_unit),
+            (*(lags if len(set(lags)) > 1 else lags[:1]), problem.time_unit),
             exact or (problem.dt, problem.integrator, problem.substeps),
             problem.dt if self.rows_read("previous") | self.rows_read("clock") else None,
         )

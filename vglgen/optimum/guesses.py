@@ -8,7 +8,8 @@ from vglgen.analysis.prior import Prior
 from vglgen.analysis.scales import Scales
 from vglgen.analysis.stops import Stops
 from vglgen.compiler.reference import Batched
-from vglgen.loop.simulation import Drive, ReferencePlant, Trajectories
+from vglgen.loop.drives import Drive
+from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import Episodes
 from vglgen.optimum.shooting import Plan
 

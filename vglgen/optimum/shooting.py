@@ -107,7 +107,9 @@ class OptimalControl:
         low, high = np.full_like(z, -np.inf), np.full_like(z, np.inf)
         low[:, ns + 1 : -1], high[:, ns + 1 : -1] = system.actuators.low, system.actuators.high
         z[steps:, ns + 1 : -1] = self.scales.command_middle
-        for fixed in (np.s_[0, : ns + 1], np.s_[steps:, ns + 1 :], np.s_[:, -1]):
+        on_the_way = np.s_[: system.problem.dead_time, ns + 1 : -1]
+        z[on_the_way] = system.first_command(context).T
+        for fixed in (np.s_[0, : ns + 1], np.s_[steps:, ns + 1 :], np.s_[:, -1], on_the_way):
             low[fixed] = high[fixed] = z[fixed]
         lbg, ubg = np.zeros((2, len(guess.commands), self._rows))
         lbg[:, ns + 1 :], ubg[steps:, ns + 1 :] = -np.inf, np.inf

@@ -20,6 +20,7 @@ from vglgen.loop.simulation import Trajectories
 from vglgen.plots import charts
 from vglgen.plots.drawing import BLUE, GREEN, ORANGE, RED, saved, styled
 from vglgen.plots.responses import MOST_PANELS, Curve, estimate_curves, responses
+from vglgen.plots.tracking import tracking_figure
 
 _COLOURS = (RED, ORANGE, BLUE, GREEN, "#7c3aed")
 
@@ -72,6 +73,9 @@ def _figures(bench: Bench, found: Evidence, unit: str) -> dict[str, Markup]:
         truth = Curve("truth", run.states, run.commands, {"color": BLUE})
         figures["estimates"] = responses(problem, [truth, *estimate_curves(bench, run)])
     figures |= {f"map{k}": charts.maps(problem, each) for k, each in enumerate(found.maps)}
+    figures |= {
+        f"tracking{k}": tracking_figure(problem, each) for k, each in enumerate(found.tracking)
+    }
     if any(math.isfinite(cost) for _, cost in history):
         figures["learning"] = charts.learning(history)
     if bench.equilibria:

@@ -4,6 +4,9 @@ The critic is `G = p* + P (f - s*) + N(s)`, with `f` linearised at the resting p
 reads it only through `Qu = Uu + γ BᵀG`, so the network gives just that projection of `N`, scaled
 by `H = Uuu + γ BᵀPB` and the commands' sizes. The step then minimises `½ δᵀHδ + Quᵀδ` within the
 hard limits. The network is faded out at the resting point, which therefore stays exact.
+
+With levels, the greedy choice is the level nearest to that step. Further outputs, which never
+fade, shift it by what switching and dwelling are worth.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +25,7 @@ from vglgen.loop.actuators import clip
 from vglgen.loop.system import System
 from vglgen.policy.barrier import Barrier
 from vglgen.policy.fading import network_share
-from vglgen.policy.features import Features
+from vglgen.policy.features import Features, outlook
 from vglgen.policy.form import CriticForm, Form
 from vglgen.policy.network import Network
 from vglgen.problem import Disc
@@ -59,17 +62,24 @@ class CurvedPolicy:
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.features.size, self.critic.hidden, self.system.nu)
+        outputs = self.system.nu * (2 if self.system.problem.switched else 1)
+        return Network(self.features.size, self.critic.hidden, outputs)
 
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
         curvature = (
             self.prior.curvature if self.prior else np.diag(self.scales.command_spread**-2.0)
         )
-        aim = self.barrier.turned(seen, p, self.aim(trace, seen, p), curvature)
-        return self.barrier.kept(trace, seen, p, self.limited(trace, seen, aim))
+        aim, shift = self.aim(trace, seen, p)
+        p = p[: self.system.np, 0]
+        aim = self.barrier.turned(seen, p, aim, curvature)
+        wanted = self.barrier.kept(trace, seen, p, self.limited(trace, seen, aim))
+        if not shift.numel():
+            return wanted
+        wanted = clip(wanted, self.system.actuators.low, self.system.actuators.high) + shift
+        return trace.label("shifted", wanted, "What it takes to allow for the levels")
 
-    def aim(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        """The greedy command if there were no limits."""
+    def aim(self, trace: Trace, seen: ca.SX, p: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The greedy command if there were no limits, and its shift if there are levels."""
         prior, scales = self.prior, self.scales
         if prior:
             error = trace.label(
@@ -79,15 +89,18 @@ class CurvedPolicy:
         else:
             aim = column(scales.command_middle)
         if self.critic.form is Form.RICCATI:
-            return aim
-        output = self.network(trace, self.features(trace, seen, p))
-        output *= _REACH * scales.command_spread
+            return aim, column()
+        outputs, nu = self.network(trace, self.features(trace, seen, p)), self.system.nu
+        outputs *= np.resize(_REACH * scales.command_spread, outputs.numel())
+        output, shift = outputs[:nu], outputs[nu:, 0]
         local = self.critic.form is Form.LOCAL
         if prior and prior.attracts:
             output += scales.command_middle - aim if local else 0
-            output *= network_share(trace, error, scales, prior, self.critic)
+            output *= network_share(
+                trace, error, outlook(self.system, p), scales, prior, self.critic
+            )
         stage = "The critic's learned part" + ", which takes over away from rest" * local
-        return trace.label("aim", aim + output, stage)
+        return trace.label("aim", aim + output, stage), shift
 
     def limited(self, trace: Trace, seen: ca.SX, aim: ca.SX) -> ca.SX:
         """Move the aim inside the limits, by the least distance that the curvature measures."""

@@ -17,13 +17,14 @@ _STAGE = "The network's share, by the distance from rest"
 
 
 def network_share(
-    trace: Trace, error: ca.SX, scales: Scales, prior: Prior, critic: CriticForm
+    trace: Trace, error: ca.SX, outlook: ca.SX, scales: Scales, prior: Prior, critic: CriticForm
 ) -> ca.SX:
     """From 0 to 1. It has no slope at rest, so the poles and margins there are the regulator's."""
     system, local = prior.system, critic.form is Form.LOCAL
     distance = trace.label("distance", rest_distance(trace, error, scales, prior, local), _STAGE)
-    excess = ca.fmax(distance - critic.hand_over, 0) if critic.hand_over else distance
-    exact = critic.hand_over or (prior.exact and not system.problem.ends and not system.nw)
+    unrest = distance + ca.sumsqr(outlook * (1 / _RADIUS))  # a change that is foreseen ends a rest
+    excess = ca.fmax(unrest - critic.hand_over, 0) if critic.hand_over else unrest
+    exact = critic.hand_over or (prior.exact and not system.problem.ends and not system.noisy)
     share = 1 - (1 if exact else 1 - _LEAST_SHARE) / (1 + (excess**2 if local else excess))
     if critic.reach < math.inf:
         share *= clip(2 - distance * (1 / critic.reach), 0, 1)

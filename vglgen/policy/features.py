@@ -1,5 +1,6 @@
 """What a network sees: the state, memory, parameters and the user's features, scaled to ±1."""
 
+import itertools
 import math
 
 import casadi as ca
@@ -42,11 +43,30 @@ class Features:
         spreads = np.where(spreads > 0, spreads, np.ptp(samples, axis=1) / 2)
         for extra, middle, spread in zip(extras.nonzeros(), middles, spreads, strict=True):
             rows.append(_scaled(extra, middle, spread or abs(middle) or 1.0))
-        self.size = len(rows)
+        self.system, self.size = system, len(rows) + outlook(system, p).numel()
         self._function = ca.Function("features", [s, p], [column(*rows)])
 
     def __call__(self, trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
-        return trace.label("feature", self._function(seen, p), "The network's inputs, of order 1")
+        return trace.label(
+            "feature",
+            column(self._function(seen, p[: self.system.np, 0]), outlook(self.system, p)),
+            "The network's inputs, of order 1",
+        )
+
+
+def outlook(system: System, p: ca.SX) -> ca.SX:
+    """A preview in few numbers of order 1: its means over spans that double in length."""
+    problem, means = system.problem, []
+    leads = column(p, ca.SX.zeros(len(problem.previews)))
+    for row, signal in enumerate(problem.parameters):
+        ends = sorted(
+            {0, *(min(2**k, signal.preview) for k in range(signal.preview.bit_length() + 1))}
+        )
+        for first, last in itertools.pairwise(ends):
+            size = min((signal.rate or 0) * last, (signal.high - signal.low) / 2)
+            total = sum(leads[problem.place(row, k + 1)] for k in range(first, last))
+            means.append(total * (1 / (size * (last - first))))
+    return column(*means)
 
 
 def _scaled(value: ca.SX, middle: float, spread: float) -> ca.SX:

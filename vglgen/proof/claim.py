@@ -56,7 +56,7 @@ def assumptions(task: Task) -> list[str]:
     ]
     if task.varied:
         sentences.append("Parameters and uncertain values stay constant during a run.")
-    if system.depth:
+    if system.history:
         sentences.append("The commands before the first step are those that the C assumes.")
     if system.nw:
         sentences.append(

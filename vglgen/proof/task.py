@@ -143,6 +143,13 @@ class Task:
                     f"'{signal.name}' moves within an episode, and a proof holds it still, so "
                     "nothing is claimed. Certify the model without that rate."
                 )
+        if problem.switched or problem.dead_time:
+            what = (
+                "Levels have"
+                if problem.switched
+                else "A delay so long that it needs a predictor has"
+            )
+            raise InputError(f"{what} no proof, so nothing is claimed. The audit is the evidence.")
         for name in ("dynamics", "constraints", "stops"):
             if problem.formulas[name].reads("integral"):
                 raise InputError(

@@ -44,7 +44,8 @@ def restored(problem: Problem) -> Problem:
         "time steps": p.dt > 0 and fits_float(p.dt) and 0 < p.discount <= 1,
         "step counts": 0 < p.horizon <= LIMITS["horizon"]
         and 0 < p.substeps <= LIMITS["substeps"]
-        and 0 <= p.delay <= LIMITS["delay"],
+        and min(p.delay, p.dead_time, *(c.delay for c in p.controls)) >= 0
+        and max(p.delays, default=0) <= LIMITS["delay"],
         "signals": all(map(_sound, (*ranged, *p.controls, *p.noises, *p.sensors)))
         and all(fits_float(end) for s in ranged for end in (s.low, s.high)),
         "formulas": set(p.formulas) == {*outputs, "constraints", "targets", "features"}
@@ -57,6 +58,9 @@ def restored(problem: Problem) -> Problem:
         and p.clock_limit >= 0
         and (p.timed or not p.ends),
         "margins": 0 <= p.margins.phase < 180 and 0 <= p.margins.gain <= 100,
+        "levels": all(map(_sound_levels, p.controls)),
+        "previews": all(0 <= s.preview <= LIMITS["preview"] for s in p.parameters)
+        and all(s.rate and s.high > s.low and s in p.given for s in p.parameters if s.preview),
         "sensors": _sound_filter(p),
         "discs": all(
             d.radius > 0
@@ -100,6 +104,20 @@ def _sound_filter(problem: Problem) -> bool:
     )
 
 
+def _sound_levels(control: Signal) -> bool:
+    levels = control.levels or (control.low, control.high)
+    rising = 2 <= len(levels) <= LIMITS["levels"] and (np.diff(levels) > 0).all()
+    bounded = (levels[0], levels[-1]) == (control.low, control.high)
+    if not control.levels:
+        return control.dwell == 1
+    return bool(
+        rising
+        and bounded
+        and all(map(fits_float, levels))
+        and 1 <= control.dwell <= LIMITS["dwell"]
+    )
+
+
 def _sound(signal: Signal) -> bool:
     sizes = (signal.period or 0, signal.rate or 0, signal.std, signal.resolution)
     ordered = signal.high - signal.low >= 0
@@ -135,6 +153,7 @@ def check_design(
     for rest in rests:
         shapes += [(rest.state, (ns,)), (rest.command, (nu,)), (rest.slope, (nu,))]
         shapes += [(rest.gain, (nu, ns)), (rest.curvature, (nu, nu))]
+        shapes += [(rest.preview, (nu, len(problem.previews)))] if problem.previews else []
     positive = samples and scales.step_cost > 0 and all((size > 0).all() for size in sizes)
     if not positive or any(array.shape != shape for array, shape in shapes):
         raise ValueError("the design does not fit the model")

@@ -69,7 +69,10 @@ class TrainedController:
             return None
         scales, policy = design.scales, to_function(self.policy, self.weights)
         nudges = 1e-6 * np.diag(scales.spread)[:, rows]
-        rest, p = design.prior.rests[0].state[:, None], design.prior.points[0]
+        rest, p = (
+            design.prior.rests[0].state[:, None],
+            np.r_[design.prior.points[0], np.zeros(len(self.problem.previews))],
+        )
         slopes = (policy(rest + nudges, p) - policy(rest - nudges, p)).full() / 2e-6
         inverse = np.linalg.pinv(slopes / scales.command_spread[:, None], 1e-6)
         gain = scales.spread[rows, None] * inverse / scales.command_spread

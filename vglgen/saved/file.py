@@ -132,7 +132,7 @@ def load(path: str | Path) -> TrainedController:
             raise ValueError(f"it holds more than {_MOST_LISTS:,} lists")
         text = text if format == FORMAT else from_format_1(text)
         document = msgspec.json.decode(text, type=_Document, strict=False, dec_hook=_array)
-        controller = _checked(document, weights)
+        controller = _checked(document, weights, text)
         if format == 1:
             return replace(controller, problem=with_rate_anti_windup(controller.problem))
         return controller
@@ -165,11 +165,14 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     return data
 
 
-def _checked(document: _Document, weights: np.ndarray) -> TrainedController:
+def _checked(document: _Document, weights: np.ndarray, text: bytes) -> TrainedController:
     problem, policy = restored(document.problem), validated(document.policy, len(weights))
     system = System(problem)
     shape = policy.inputs, [(name, len(nodes)) for name, nodes in policy.outputs]
-    if shape != ((("seen", system.ns), ("p", system.np)), [("wanted", system.nu)]):
+    if shape != (
+        (("seen", system.ns), ("p", system.np + len(problem.previews))),
+        [("wanted", system.nu)],
+    ):
         raise ValueError("the policy does not fit the model")
     region = document.region
     if len(region) != system.nx + system.np or not all(0 <= b - a < math.inf for a, b in region):
@@ -182,7 +185,13 @@ def _checked(document: _Document, weights: np.ndarray) -> TrainedController:
         raise ValueError("the faces do not fit the model")
     design = _restored_design(document.design, system) if document.design else None
     verdict, subject = document.verdict or (None, "")
-    verdict = verdict if subject == _subject(problem, policy, weights) else None
+    # As it was written, since a later version may know more fields.
+    written = json.loads(text) if verdict else {}
+    verdict = (
+        verdict
+        if subject == _subject(written.get("problem"), written.get("policy"), weights)
+        else None
+    )
     return TrainedController(
         problem,
         policy,
@@ -202,7 +211,7 @@ def _restored_design(saved: _Design, system: System) -> Design:
     return Design(scales, Prior(system, scales, points, rests, offsets, price) if rests else None)
 
 
-def _subject(problem: Problem, policy: Formula, weights: np.ndarray) -> str:
+def _subject(problem: object, policy: object, weights: np.ndarray) -> str:
     return hashlib.sha256(to_json((problem, policy, weights)).encode()).hexdigest()
 
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from vglgen.audit.wording import THRESHOLD_REMEDY, acts_by_jumps
+from vglgen.analysis.structure import acts_by_jumps
+from vglgen.audit.wording import THRESHOLD_REMEDY
 from vglgen.errors import CheckFailed
 from vglgen.learn.auto.forms import starting_learner
 from vglgen.learn.auto.repair import Repair
@@ -16,15 +17,16 @@ from vglgen.policy.form import Form
 
 def learn(session: Session) -> None:
     settings = session.settings
-    if settings.iterations:
+    if settings.iterations and not session.system.problem.switched:
         learner = starting_learner(session, settings.hidden or TUNING.sizes[1])
         phase = first_phase(learner.policy)._replace(iterations=settings.iterations)
         learner.train("value gradient", phase)
         session.best = learner.best
         session.recipe.append(str(learner.policy.critic))
         return
-    if names := acts_by_jumps(session.system.problem):
-        raise CheckFailed(f"'{names[0]}' moves the plant only by a jump. {THRESHOLD_REMEDY}")
+    problem = session.system.problem
+    for control in (problem.controls[i] for i in acts_by_jumps(problem)):
+        raise CheckFailed(f"'{control.name}' moves the plant only by a jump. {THRESHOLD_REMEDY}")
     schedule = Schedule(session)
     schedule.run()
     schedule.through_estimator()

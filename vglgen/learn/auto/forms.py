@@ -13,8 +13,9 @@ from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.session import Candidate, Scorer, Session, fits
 from vglgen.learn.warm_start import starting_weights
+from vglgen.loop.drives import regulator_drive
 from vglgen.loop.policy import freeze
-from vglgen.loop.simulation import ReferencePlant, regulator_drive
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy

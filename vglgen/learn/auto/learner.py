@@ -47,14 +47,16 @@ class Learner:
         self.session, self.policy = session, policy
         self.penalty = Penalty(policy.scales, session.system.problem.horizon, policy.barrier.rows)
         self.scorer = Scorer(session, policy, policy.design, policy.critic)
-        self._kernel = Kernel(
-            value_gradient(policy, session.estimates), threads=session.settings.threads
-        )
+        self._compile()
         fresh = policy.network.initial_weights(session.rng)
         self.best = session.offer(self.scorer(fresh if weights is None else weights))
         self.relapse = (
             0.0  # the share by which the last phase's cost ended, or fled, above its best
         )
+
+    def _compile(self) -> None:
+        scan = value_gradient(self.policy, self.session.estimates)
+        self._kernel = Kernel(scan, threads=self.session.settings.threads)
 
     def train(self, name: str, phase: Phase) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
@@ -107,16 +109,19 @@ class Learner:
         policy = self.policy.with_critic(**changes)
         if policy.critic == self.policy.critic:
             return self
+        wider = type(self)(self.session, policy, self.weights_for(policy))
+        wider.penalty.weights, wider.penalty.most = self.penalty.weights, self.penalty.most
+        if policy.barrier.rows == self.policy.barrier.rows:
+            wider.penalty.margins = self.penalty.margins
+        return wider
+
+    def weights_for(self, policy: CurvedPolicy) -> np.ndarray:
         weights, known = policy.network.initial_weights(self.session.rng), self.best.weights
         for old, new in zip(self.policy.network.layers, policy.network.layers, strict=True):
             _matrix(new, weights)[: old.outputs] = 0
             _matrix(new, weights)[: old.outputs, : old.inputs] = _matrix(old, known)
             weights[new.bias_offset :][: old.outputs] = known[old.bias_offset : old.end]
-        wider = Learner(self.session, policy, weights)
-        wider.penalty.weights, wider.penalty.most = self.penalty.weights, self.penalty.most
-        if policy.barrier.rows == self.policy.barrier.rows:
-            wider.penalty.margins = self.penalty.margins
-        return wider
+        return weights
 
 
 def _matrix(layer: Dense, weights: np.ndarray) -> np.ndarray:

@@ -61,6 +61,7 @@ class Repair:
                 (failed.audit.lost_far or "far from optimal" in kinds)
                 and attempt % 2
                 and not fallback
+                and not self.session.system.problem.switched
             ):
                 imitate(learner, TUNING.patience)
             self.schedule.converge(learner, TUNING.repairing)
@@ -125,7 +126,9 @@ class Repair:
                 *filter(None, [curriculum.hard]),
                 lessons[np.unique(np.linspace(0, len(lessons) - 1, 256).astype(int))],
             )
-        if "breaks a constraint" in kinds:
+        if audit.hard_moves is not None:
+            curriculum.moves = audit.hard_moves
+        if kinds & {"breaks a constraint", "fails under moves"}:
             curriculum.strictness *= TUNING.stricter
         if kinds and not problem.ends and audit.fails_late:
             curriculum.continued = self._continued(candidate)

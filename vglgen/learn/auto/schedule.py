@@ -4,6 +4,8 @@ Forms of the critic race in a small network. The winner grows for as long as tha
 openings then beat its own, a global stage picks the basins, and the value gradient finishes.
 """
 
+from dataclasses import replace
+
 from vglgen.learn.auto.forms import (
     forms,
     regulator_alone,
@@ -15,9 +17,11 @@ from vglgen.learn.auto.forms import (
 from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.openings import OpeningSearch, regret
+from vglgen.learn.auto.switching import SwitchingLearner
 from vglgen.learn.auto.tuning import TUNING, Phase
 from vglgen.learn.session import Candidate, Session
 from vglgen.loop.stages.estimator import estimator_operations
+from vglgen.loop.system import System
 from vglgen.policy.curved import CurvedPolicy
 from vglgen.policy.form import Form
 
@@ -43,6 +47,9 @@ class Schedule:
 
     def run(self) -> None:
         session = self.session
+        if session.system.problem.switched:
+            self._switch()
+            return
         if session.earlier or self._heavy:
             entrants = [starting_learner(session, self.sizes[0])]
             if not session.earlier:
@@ -78,7 +85,7 @@ class Schedule:
             if len(best.weights)
             else learner.policy.network.initial_weights(session.rng)
         )
-        again = Learner(session, learner.policy, weights)
+        again = type(learner)(session, learner.policy, weights)
         again.penalty = learner.penalty
         if again.policy.critic.form is Form.ADDED and not session.settings.hidden:
             self.finalists.append((again, regulator_alone(session, again.policy)))
@@ -125,6 +132,29 @@ class Schedule:
         saved = learner.train(name, phase)
         self.finalists.append((learner, learner.best))
         return saved
+
+    def _switch(self) -> None:
+        """First as if there were no levels, and then where to switch between them."""
+        session = self.session
+        if session.earlier:
+            learner = starting_learner(session, self.sizes[0])
+            policy, weights = learner.policy, learner.best.weights
+        else:
+            relaxed = Session(
+                System(session.system.problem.relaxed()),
+                session.settings,
+                session.on_progress,
+                known=session.design,
+            )
+            schedule = Schedule(relaxed)
+            schedule.sizes = self.sizes[:1] if len(self.sizes) == 1 else self.sizes[:2]
+            schedule.run()
+            learner, session.steps = schedule.choice()[0], relaxed.steps
+            session.design, policy = relaxed.design, replace(learner.policy, system=session.system)
+            weights = learner.weights_for(policy)
+        learner = SwitchingLearner(session, policy, weights)
+        self.converge(learner, TUNING.switching)
+        self._grow(learner)
 
     def _race(self) -> list[Learner]:
         session, entrants, policies = self.session, [], forms(self.session, self.sizes[0])

@@ -71,6 +71,16 @@ class Tuning:
     fitting: Phase = Phase(5000, 0.02)
     visited: float = 0.3  # the share of starts that lie on the policy's own paths
 
+    # Levels
+    switching: Phase = Phase(1500, 0.01)
+    updates_per_round: int = 100  # of a phase, that one round of policy iteration stands for
+    fits_per_round: int = 150
+    comparing: float = 4e8  # operations in the episodes of a round
+    compared: float = 0.5  # of the horizon: how long after a choice its costs are counted
+    blur: float = 0.25  # of the gap between two levels: the width of the logistic loss
+    probe: float = 0.1  # of its spread: how far a continuous control is moved to either side
+    trust: float = 4.0  # a typical slope moves it by the inverse, of the distance between sides
+
     most_refinement: int = 32  # times the substeps, for a plant that turns out to be stiff
     stricter: float = 4.0  # on the fine, each time that an audit finds a constraint broken
     repairs: int = 6  # rounds of audit and training

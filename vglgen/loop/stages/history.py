@@ -9,29 +9,40 @@ from vglgen.problem import Problem
 
 
 class History(Stage):
+    """`entries` gives the control and the age of each value that it keeps."""
+
     name, about = "remember", "Shifts the command into the line of past commands."
 
-    def __init__(self, problem: Problem, depth: int) -> None:
-        names = [f"{c.name} {k + 1} back" for k in range(depth) for c in problem.controls]
-        nu = len(problem.controls)
-        previous = Field("previous", "the last command", tuple(names[:nu]))
-        earlier = Field("earlier", "the commands before that, newest first", tuple(names[nu:]))
-        self.fields = (previous, earlier) if depth > 1 else (previous,)
-        self.depth = depth
+    def __init__(self, problem: Problem) -> None:
+        self.delays, nu = problem.undelayed().delays, len(problem.controls)
+        self.entries = [
+            (i, age)
+            for age in range(1, max(1, *self.delays) + 1)
+            for i, delay in enumerate(self.delays)
+            if age <= max(delay, 1)
+        ]
+        names = tuple(f"{problem.controls[i].name} {age} back" for i, age in self.entries)
+        previous = Field("previous", "the last command", names[:nu])
+        earlier = Field("earlier", "the commands before that, newest first", names[nu:])
+        self.fields = (previous, earlier) if earlier.elements else (previous,)
 
     def start(self, ports: Ports) -> Ports:
-        return self._split(column(*[ports["u"]] * self.depth), ports["u"].numel())
+        return self._split([ports["u"][i] for i, _ in self.entries])
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
+        known = self._known(ports)
+        return self._split([known[i, age - 1] for i, age in self.entries])
+
+    def acting(self, ports: Ports) -> ca.SX:
+        """The commands that reach the plant in this step."""
+        known = self._known(ports)
+        return column(*(known[pair] for pair in enumerate(self.delays)))
+
+    def _known(self, ports: Ports) -> dict[tuple[int, int], ca.SX]:
         line = column(ports["u"], *(ports[field.name] for field in self.fields))
-        return self._split(line, ports["u"].numel())
+        now = [(i, 0) for i in range(len(self.delays))]
+        return dict(zip(now + self.entries, line.nonzeros(), strict=True))
 
-    def _split(self, line: ca.SX, nu: int) -> Ports:
-        parts = line[:nu], line[nu : self.depth * nu, 0]
-        return {field.name: part for field, part in zip(self.fields, parts, strict=False)}
-
-
-def command_before(ports: Ports, steps: int) -> ca.SX:
-    """The command of so many steps ago."""
-    nu = ports["previous"].numel()
-    return ports["previous"] if steps == 1 else ports["earlier"][(steps - 2) * nu :][:nu]
+    def _split(self, line: list[ca.SX]) -> Ports:
+        parts = line[: len(self.delays)], line[len(self.delays) :]
+        return {field.name: column(*part) for field, part in zip(self.fields, parts, strict=False)}

@@ -1,6 +1,6 @@
 """A formula as a person would write it in C. Every result keeps its bits."""
 
-from vglgen.compiler.graph import Formula, Graph
+from vglgen.compiler.graph import Formula, Graph, Label
 
 
 def idiomatic(formula: Formula) -> Formula:
@@ -15,7 +15,20 @@ def idiomatic(formula: Formula) -> Formula:
         elif op == "select" and (clamped := _clamped(graph, *args)):
             op, args = "clamp", clamped
         here.append(graph.add(op, *args, data=data))
-    return graph.extract(inputs, {k: [here[i] for i in nodes] for k, nodes in formula.outputs})
+    outputs = {name: [here[i] for i in nodes] for name, nodes in formula.outputs}
+    if any(formula.reads(name) for name in outputs):
+        outputs = {name: _held(graph, name, nodes) for name, nodes in outputs.items()}
+    return graph.extract(inputs, outputs)
+
+
+def _held(graph: Graph, name: str, nodes: list[int]) -> list[int]:
+    """Results get variables, so that all are computed before any overwrites an input."""
+    return [
+        graph.add("label", node, data=Label(f"new_{name}{i}"))
+        if graph.value(node) is None
+        else node
+        for i, node in enumerate(nodes)
+    ]
 
 
 def _clamped(graph: Graph, above: int, high: int, raised: int) -> list[int] | None:

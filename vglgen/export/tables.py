@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vglgen.compiler.graph import Dense, Formula, Graph
+from vglgen.compiler.numbers import Format
 from vglgen.export.folding import Folded
 from vglgen.export.names import identifiers
 from vglgen.export.sums import REST_ENTRY, family_of
@@ -102,6 +103,13 @@ class Tables:
                 statements += [f"{y}[{k}] {'+=' if j else '='} {t};" for j, t in enumerate(terms)]
             first += lines.shape[1]
         return "\n".join(statements)
+
+    @staticmethod
+    def centred(low: float, high: float, format: Format) -> tuple[float, float]:
+        """`m` and `k` such that `|(x - m) k| < 2` from `low` to `high`, for all the rounding."""
+        limits = np.finfo(format.dtype)
+        half = high / 2 - low / 2 + 4 * float(limits.eps) * max(abs(low), abs(high))
+        return low / 2 + high / 2, 2 / max(half, float(limits.tiny))
 
     def _tiles(self, layer: Dense) -> list[Table]:
         numbers, name = self.law.weights[layer.offset : layer.end], self._names[layer]

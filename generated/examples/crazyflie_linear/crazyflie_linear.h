@@ -6,7 +6,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside crazyflie_linear_t.
- * vglgen checksum: 98c6cdbb99ed44f9
+ * vglgen checksum: d4c56b31a0ff0a83
  */
 #ifndef CRAZYFLIE_LINEAR_CONTROLLER_H
 #define CRAZYFLIE_LINEAR_CONTROLLER_H
@@ -21,7 +21,7 @@ extern "C" {
 #define CRAZYFLIE_LINEAR_DT 0.05f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define CRAZYFLIE_LINEAR_MODEL_HASH "4f641b6fe2dec14f"
+#define CRAZYFLIE_LINEAR_MODEL_HASH "964333092b8e973a"
 #define CRAZYFLIE_LINEAR_WEIGHTS_HASH "525f68144f687020"
 
 /* Indices of x, with the ranges that training covered. */

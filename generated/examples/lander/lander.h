@@ -6,7 +6,7 @@
  * Inputs and outputs are in the model's own units.
  *
  * Needs C99 and no library. Keeps no state outside lander_t.
- * vglgen checksum: 48a82bcf13b9417e
+ * vglgen checksum: ac7f41e9abef1694
  */
 #ifndef LANDER_CONTROLLER_H
 #define LANDER_CONTROLLER_H
@@ -21,7 +21,7 @@ extern "C" {
 #define LANDER_DT 1.0f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define LANDER_MODEL_HASH "2f2be3284da150bf"
+#define LANDER_MODEL_HASH "99811ef2251b55a0"
 #define LANDER_WEIGHTS_HASH "af4739278697380a"
 
 /* Indices of x, with the ranges that training covered. */

@@ -7,7 +7,7 @@
  * Each command is expected to act 1 step after it is computed.
  *
  * Needs C99 and no library. Keeps no state outside pmsm_t.
- * vglgen checksum: 522f57d552c4c2de
+ * vglgen checksum: 618f46eb5e3c12f4
  */
 #ifndef PMSM_CONTROLLER_H
 #define PMSM_CONTROLLER_H
@@ -22,7 +22,7 @@ extern "C" {
 #define PMSM_DT 0.000125f /* the sample time [s] */
 
 /* Which model and which trained weights this is: the first 64 bits of their SHA-256. */
-#define PMSM_MODEL_HASH "d4b1aed9d2d5f189"
+#define PMSM_MODEL_HASH "f5e972032394a741"
 #define PMSM_WEIGHTS_HASH "29460a42d8f92cc9"
 
 /* Indices of x, with the ranges that training covered. */

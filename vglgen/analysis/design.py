@@ -20,6 +20,7 @@ from vglgen.loop.system import System
 from vglgen.problem import Problem, middles
 
 _BINDING = 0.05  # of its typical margin: this near to a limit, anti-windup takes it to bind
+_WOUND_UP = 2.0  # spreads
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,21 @@ class Design:
 
         def binding(inputs: Ports) -> ca.SX:
             values = problem("constraints", **inputs | {"uncertain": middles(problem.uncertain)})
-            return ca.logic_any(column(*(values[i] > -_BINDING * margins[i] for i in rows)))
+            near = ca.logic_any(column(*(values[i] > -_BINDING * margins[i] for i in rows)))
+            if not problem.switched:
+                return near
+            # Levels do not show when they fall short, so there a sum stops at a size of its own.
+            wound_up = ca.logic_any(
+                ca.fabs(inputs["integral"]) > _WOUND_UP * self.scales.spread[sums]
+            )
+            return near + len(problem.controls) * wound_up
 
-        completed = problem.with_formula("binding", binding) if rows else problem
+        sums = System(problem).rows("integral")
+        completed = (
+            problem.with_formula("binding", binding)
+            if rows or (sums and problem.switched)
+            else problem
+        )
         return (
             completed.with_formula("resting_input", lambda v: prior.command(v["p"]))
             if prior

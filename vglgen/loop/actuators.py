@@ -80,7 +80,8 @@ class Actuators:
             ends = [abs(end) for end in (self.low[i], self.high[i]) if math.isfinite(end)]
             margin = 1e-5 * (width if math.isfinite(width) else max(ends, default=0))
             margin = max(margin, 1e-3 * (self.rates[i] or 0))
-            count += ca.logic_and(u[i] > low[i] + margin, u[i] < high[i] - margin)
+            inside = ca.logic_and(u[i] > low[i] + margin, u[i] < high[i] - margin)
+            count += 1 if self.controls[i].levels else inside  # a relay is always at an end
         for disc in self.discs:
             count -= ca.sumsqr(u[list(disc.controls)]) > (1 - 1e-4) * disc.radius**2
         return count

@@ -4,6 +4,8 @@ The commands on their way wait in a ring buffer, which is no part of any stage. 
 decide work on the prediction, and those that remember are given each command as it arrives.
 """
 
+import casadi as ca
+
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
 from vglgen.loop.stages import Ports, Stage
@@ -26,9 +28,15 @@ class Prediction(Outset):
     name, about = "predict", "One step of the model, under a command that is on its way."
 
     def __call__(self, ports: Ports, trace: Trace | None = None) -> Ports:
-        system = self.system
-        moved = system.advance(ports["predicted"], ports["u"], *system.nominal(ports["p"]))[0]
-        return {"predicted": moved}
+        system, (s, u, context, _) = self.system, self.system.symbols()
+        given = column(s, u, p := context[: system.np, 0])
+        moved = system.advance(s, u, *system.nominal(p))[0]
+        # It is repeated so often that a linear plant's integrator is worth multiplying out.
+        if (change := (moved - s)[: system.nx]).is_smooth() and ca.is_linear(change, given):
+            at_zero = ca.Function("affine", [given], [ca.jacobian(change, given), change])(0)
+            moved[: system.nx] = s[: system.nx] + (ca.sparsify(at_zero[0]) @ given + at_zero[1])
+        step = ca.Function("predict", [s, u, p], [moved])
+        return {"predicted": step(ports["predicted"], ports["u"], ports["p"])}
 
 
 def on_arrival(system: System, ports: Ports) -> Ports:

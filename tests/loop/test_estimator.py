@@ -5,7 +5,8 @@ import itertools
 import casadi as ca
 import numpy as np
 import pytest
-from export_support import WARNINGS, run
+from export_support import WARNINGS, run, saved, with_policy
+from filterpy.kalman import ExtendedKalmanFilter, KalmanFilter
 from scipy.linalg import solve_discrete_are
 
 import vglgen
@@ -85,13 +86,55 @@ def test_the_cost_is_within_one_percent_of_lqg(built, controller):
     assert own < 1.01 * exact
 
 
-def test_the_filter_agrees_with_a_textbook_one(controller):
-    _, (readings, commands, estimates, *_) = fly(controller, 1.0, 8, 60)
-    prior = np.zeros((8, 2))
-    for y, u, estimate, (gain, _) in zip(readings, commands, estimates, kalman(1.0), strict=False):
-        expected = prior + (y - prior[:, :1]) * gain
-        np.testing.assert_allclose(estimate, expected, atol=3e-3)
-        prior = expected @ A.T + u @ B.T
+def test_the_filter_agrees_with_filterpy_s_on_a_linear_plant(controller):
+    _, (readings, commands, estimates, *_) = fly(controller, 1.0, 4, 60)
+    for k in range(4):
+        peer = KalmanFilter(2, 1)
+        peer.F, peer.B, peer.H = A, B, np.eye(1, 2)
+        peer.P, peer.Q, peer.R = np.eye(2) / 3, GUST**2 * B @ B.T, np.eye(1) * BLUR**2
+        for y, u, estimate in zip(readings[:, k], commands[:, k], estimates[:, k], strict=True):
+            peer.update(y)
+            np.testing.assert_allclose(estimate, peer.x.ravel(), atol=1e-4)
+            peer.predict(u[:, None])
+
+
+def test_it_agrees_with_filterpy_s_extended_filter_on_nonlinear_sensors_at_two_rates(tmp_path):
+    """The plant's and the sensors' Jacobians here are written by hand."""
+    dt, gust, blurs = 0.02, 0.5, np.array([0.02, 0.05])
+    model = Model("swing", dt=dt, horizon=200, integrator="euler")
+    angle, spin = model.state("angle", start=(0.2, 0.8)), model.state("spin", start=(-1, 1))
+    torque = model.state("torque", start=(-0.5, 0.5))
+    push = model.control("push", bounds=(-1, 1)) + model.noise("gust", gust)
+    model.derivative([angle, spin, torque], [spin, torque - 9 * ca.sin(angle), 4 * (push - torque)])
+    model.cost(angle**2 + spin**2 + torque**2)
+    model.measure("sideways", ca.sin(angle), std=blurs[0])
+    model.measure("rising", spin * ca.cos(angle), std=blurs[1])
+    own = vglgen.Controller(saved(with_policy(model, lambda _, s, p: -0.3 * s[1]), tmp_path))
+    sensors = [
+        (lambda x: np.sin(x[:1]), lambda x: np.array([[np.cos(x[0]), 0, 0]])),
+        (
+            lambda x: x[1:2] * np.cos(x[0]),
+            lambda x: np.array([[-x[1] * np.sin(x[0]), np.cos(x[0]), 0]]),
+        ),
+    ]
+
+    def moved(x, push):
+        return x + dt * np.array([x[1], x[2] - 9 * np.sin(x[0]), 4 * (push - x[2])])
+
+    peer, rng, x = ExtendedKalmanFilter(3, 1), np.random.default_rng(0), np.array([0.7, -0.5, 0.3])
+    peer.x, peer.P = np.array([0.5, 0, 0]), np.diag([0.3, 1, 0.5]) ** 2 / 3
+    peer.Q = np.diag([0, 0, 4 * dt * gust]) ** 2
+    for step in range(200):
+        y = np.concatenate([read(x) for read, _ in sensors]) + blurs * rng.standard_normal(2)
+        y[0] = np.nan if step % 5 else y[0]
+        (u,) = own(y)
+        for i in np.flatnonzero(np.isfinite(y)):
+            peer.update(y[i : i + 1], sensors[i][1], sensors[i][0], blurs[i] ** 2)
+        np.testing.assert_allclose(own.estimate(), peer.x, atol=1e-4)
+        peer.F = np.eye(3) + dt * np.array([[0, 1, 0], [-9 * np.cos(peer.x[0]), 0, 1], [0, 0, -4]])
+        following = moved(peer.x, u)
+        peer.predict()
+        peer.x, x = following, moved(x, u + gust * rng.standard_normal())
 
 
 def test_a_constant_gain_is_used_where_it_is_as_good(tmp_path):

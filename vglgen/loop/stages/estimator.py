@@ -1,23 +1,24 @@
 """From the sensors' readings to the state and the hidden values: predict, then correct."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.symbolic import column, operation_count
+from vglgen.compiler.symbolic import column, operation_count, to_expressions, to_formula
 from vglgen.compiler.trace import Trace
 from vglgen.loop.actuators import clip
 from vglgen.loop.stages import Field, Ports, Stage
-from vglgen.loop.stages.gains import ConstantGain, FactorisedKalman
+from vglgen.loop.stages.gains import ConstantGain, FactorisedKalman, Trust, cheapest_order
 from vglgen.loop.system import System
 from vglgen.problem import middles, ranges
 
 _GATE = 5.0**2  # a reading whose surprise is larger, in variances, is doubted
-_DOUBTS_BORNE, _DOUBTS_FLAGGED, _FORGIVEN = 1.5, 2.5, 0.8
-_FARTHEST = 1e7  # sizes: float32 resolves nothing beyond
+_DOUBTS_BORNE, _DOUBTS_FLAGGED = 1.5, 2.3
+_FORGIVEN, _REMEMBERED = 0.8, 0.9  # of the doubts so far, after a sound reading and a doubted one
+_FARTHEST = 1e7  # sizes: float32 resolves nothing beyond, so the estimate starts again
 _BEYOND = 0.5  # of its range: how far past its ends a hidden value may be estimated
-_ABSENT = 1e30
+_ABSENT = 1e12**2  # a surprise that is no reading at all, in the sensor's variances
 
 
 class Estimator(Stage):
@@ -31,7 +32,7 @@ class Estimator(Stage):
         self.system, self.filter = system, problem.filter
         self.patience = max(problem.horizon // 2, 20)  # steps that a sensor may stay silent
         self.told, hidden = len(problem.given), problem.parameters[len(problem.given) :]
-        self.gain = (ConstantGain if self.filter.gains else FactorisedKalman)(self.filter)
+        self.gain = ConstantGain(self.filter) if self.filter.gains else self._kalman()
         self._read = self._memory_read()
         sensors = tuple(sensor.name for sensor in problem.sensors)
         fields = [
@@ -81,8 +82,10 @@ class Estimator(Stage):
             return trace.label(name, value, stage) if trace else value
 
         def held(value: ca.SX) -> ca.SX:
-            """Training takes the gains as given."""
-            return trace.detach(value) if trace else value
+            """Training takes the gains as given. Nor can CasADi spread a choice through it."""
+            if not trace:
+                return value
+            return ca.SX(value.sparsity(), trace.detach(column(*value.nonzeros())))
 
         system, sensors = self.system, self.system.problem.sensors
         last = column(ports["estimate"], ports.get("hidden", column()))
@@ -92,43 +95,46 @@ class Estimator(Stage):
         moved, slopes = self._model(last, before, told, ports["previous"])
         first = self.start(ports)
         guess = column(first["estimate"], first.get("hidden", column()))
-        going = ca.logic_and(ports["running"], ca.sum1(ca.fabs(moved)) < _ABSENT)
+        going = ca.sumsqr(moved * (1 / self._farthest)) < ports["running"]
         z = label("predicted", ca.if_else(going, moved, guess), "The prediction")
-        covariance = self.gain.predicted(ports, slopes, going)
+        covariance = self.gain.predicted(ports, held(slopes), going, held)
         doubts, silences, faults = [], [], []
         for i, sensor in enumerate(sensors):
             expected, slope = self._sensor(i)(z, memory, told)
-            present, surprise = ca.fabs(ports["y"][i]) < _ABSENT, ports["y"][i] - expected
+            slope = held(slope)
+            surprise, doubt, silence = (
+                ports["y"][i] - expected,
+                ports["doubt"][i],
+                ports["silence"][i],
+            )
             if sensor.period:
                 surprise -= sensor.period * ca.floor(surprise * (1 / sensor.period) + 0.5)
-            surprise = label(f"surprise_{i}_", ca.if_else(present, surprise, 0), f"Sensor {i}")
-            variance = self.gain.variance(covariance, i, slope, ports["silence"][i], going)
-            excess = ca.fmin(surprise**2 / (_GATE * variance), 1e12)
-            doubted, waited = excess > 1, ports["doubt"][i] > _DOUBTS_BORNE
-            fresh = ca.logic_or(ca.logic_not(going), ports["silence"][i] >= self.patience)
-            used = ca.logic_and(
-                present, ca.logic_or(ca.logic_not(doubted), ca.logic_or(waited, fresh))
+            surprise = label(f"surprise_{i}_", surprise, f"Sensor {i}")
+            excess = surprise**2 / self.gain.variance(covariance, i, slope, silence)
+            present = surprise**2 < min(_ABSENT * self.filter.variances[i], 1e36)
+            sound, silent = excess <= _GATE, silence >= self.patience
+            waited = ca.logic_or(ca.logic_or(doubt > _DOUBTS_BORNE, silent), ca.logic_not(going))
+            believed = ca.logic_and(present, waited)
+            trust = Trust(
+                held(ca.if_else(sound, 1, ca.if_else(believed, excess, 0))),
+                ca.if_else(sound, 1, ca.if_else(believed, excess, 1)),
+                ca.logic_or(ca.logic_not(going), ca.logic_not(sound)),
             )
-            widening = ca.if_else(ca.logic_and(used, doubted), _GATE * excess, 1)
-            gain, covariance = self.gain.corrected(covariance, i, slope, used, widening, going)
-            z = z + ca.if_else(used, held(gain) * surprise, 0)
-            z = clip(z, *self._bounds)
-            doubt = ca.if_else(
-                ca.logic_and(doubted, going),
-                ca.fmin(ports["doubt"][i] + 1, 10),
-                _FORGIVEN * ports["doubt"][i],
-            )
-            doubts.append(ca.if_else(present, doubt, ports["doubt"][i]))
-            # Until a sensor has spoken once, the estimate rests on nothing but the start region.
-            waiting = ca.if_else(going, ca.fmin(ports["silence"][i] + 1, self.patience + 1), 1)
-            silences.append(ca.if_else(present, 0, waiting))
-            faults += [doubts[-1] > _DOUBTS_FLAGGED, silences[-1] > self.patience]
+            gain, factor, covariance = self.gain.corrected(covariance, i, slope, trust)
+            used = ca.if_else(sound, surprise, ca.if_else(believed, surprise, 0))
+            z = z + held(gain) * (held(factor) * used)
+            # A first reading is no fault for being far from the middle of the starts.
+            grown = ca.if_else(present, _REMEMBERED * doubt + ports["running"], doubt)
+            doubts.append(ca.if_else(sound, _FORGIVEN * doubt, grown))
+            silences.append(ca.if_else(present, 0, ca.if_else(silent, silence, silence + 1)))
+            faults += [doubts[-1] > _DOUBTS_FLAGGED, ca.logic_and(ca.logic_not(present), silent)]
+        z = column(z[: system.nx], clip(z[system.nx :, 0], *self._bounds))
         results = {"doubt": column(*doubts), "silence": column(*silences), "running": ca.SX(1)}
         results = {
             key: held(value) for key, value in (results | self.gain.stored(covariance)).items()
         }
         results |= {"before": memory[self._read]} if self._read else {}
-        return self._named(z) | results | {"fault": ca.logic_any(column(*faults))}
+        return self._named(z) | results | {"fault": reduce(ca.logic_or, faults)}
 
     def _named(self, z: ca.SX) -> Ports:
         nx = self.system.nx
@@ -136,10 +142,8 @@ class Estimator(Stage):
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        problem, sizes = self.system.problem, np.array(self.filter.sizes)
-        low, high = ranges(problem.parameters[self.told :])
-        middle = self.system.central_start(middles(problem.parameters))[: self.system.nx]
-        reach = _FARTHEST * sizes[: len(middle)]
+        """On the hidden values."""
+        low, high = ranges(self.system.problem.parameters[self.told :])
         # One that is declared with one sign, such as a mass, keeps it.
         least = np.where(
             low > 0, np.maximum(low - _BEYOND * (high - low), low / 2), low - _BEYOND * (high - low)
@@ -149,7 +153,21 @@ class Estimator(Stage):
             np.minimum(high + _BEYOND * (high - low), high / 2),
             high + _BEYOND * (high - low),
         )
-        return np.r_[middle - reach, least], np.r_[middle + reach, most]
+        return least, most
+
+    @cached_property
+    def _farthest(self) -> np.ndarray:
+        parameters = middles(self.system.problem.parameters)
+        middle = np.r_[
+            self.system.central_start(parameters)[: self.system.nx], parameters[self.told :]
+        ]
+        return abs(middle) + _FARTHEST * np.array(self.filter.sizes)
+
+    def _kalman(self) -> FactorisedKalman:
+        count = len(self.system.problem.sensors)
+        reads = ca.horzcat(*(self._sensor(i).sparsity_out(1) for i in range(count))).T
+        patterns = self._model.sparsity_out(1).serialize(), reads.serialize()
+        return FactorisedKalman(self.filter, cheapest_order(self.filter, *patterns))
 
     def _first_guess(self, told: ca.SX) -> ca.SX:
         problem = self.system.problem
@@ -187,12 +205,28 @@ class Estimator(Stage):
             dynamics, coarse = system.slope(s, u, context, quiet)[0], column(z)
             for i, state in enumerate(problem.states):
                 coarse[i] = z[i] + problem.dt * dynamics[i] if state.continuous else dynamics[i]
-        return ca.Function("model", [z, memory, told, u], [moved, ca.jacobian(coarse, z)])
+        given = {"z": z, "memory": memory, "told": told, "u": u}
+        moved, coarse = ca.vertsplit(_with_choices(given, column(moved, coarse)), z.numel())
+        return ca.Function("model", list(given.values()), [moved, ca.jacobian(coarse, z)])
 
     def _sensor(self, i: int) -> ca.Function:
         z, memory, told, s, context = self._symbols()
         reading = self.system.problem("measurements", **self.system.signals(s, context))[i]
         return ca.Function("sensor", [z, memory, told], [reading, ca.jacobian(reading, z).T])
+
+
+def _with_choices(inputs: dict[str, ca.SX], value: ca.SX) -> ca.SX:
+    """With plain choices for `fmin` and `fmax`, whose slopes CasADi spends a division on."""
+    formula = to_formula(inputs, {"value": value})
+
+    def choice(index: int, args: list[ca.SX]) -> ca.SX | None:
+        if (op := formula.nodes[index].op) not in ("fmin", "fmax"):
+            return None
+        a, b = args[::-1] if args[0].is_constant() else args  # a limit still replaces a NaN
+        return ca.if_else(a <= b if op == "fmin" else a >= b, a, b)
+
+    values = to_expressions(formula, inputs, rewrite=choice)
+    return column(*(values[i] for i in formula.outputs[0][1]))
 
 
 def estimator_operations(system: System) -> int:

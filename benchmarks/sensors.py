@@ -7,18 +7,22 @@ python -m benchmarks.sensors chip [PLANT ...]
 import argparse
 import itertools
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import casadi as ca
 import numpy as np
 
 import vglgen
-from benchmarks.controller.casadi_c import step_source
 from benchmarks.controller.chip import GCC, casadi_chip, counted_step
+from benchmarks.controller.dense_ekf import DenseFilter
 from vglgen.evidence.bench import Bench
-from vglgen.export.footprint import footprint
+from vglgen.export.emulator import Emulator
+from vglgen.export.source import encoded_source
+from vglgen.export.targets import TARGETS, cross_compile
 from vglgen.io.files import bundled
-from vglgen.loop.system import System
+from vglgen.loop.policy import freeze
+from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import load
 
 HEATER = """\
@@ -45,6 +49,7 @@ SENSORS = {
 # These readings arrive only once in so many steps.
 SLOW = {"crazyflie": (slice(0, 3), 5)}
 EPISODES = 1024
+_COUNTED = 8, 30  # episodes and steps
 
 
 def models(name: str, folder: Path) -> tuple[Path, Path]:
@@ -78,50 +83,73 @@ def flown(model: Path, name: str) -> str:
     return f"{run.costs.mean():.5g}{note}"
 
 
-def dense_filter(system: System) -> tuple[bytes, np.ndarray]:
-    """The textbook extended Kalman filter with full matrices, and inputs for it to run on."""
-    problem, n, m = system.problem, system.nx, len(system.problem.sensors)
-    s, u, context, noise = system.symbols()
-    x, y = s[:n], ca.SX.sym("y", m)
-    covariance, q, r = ca.SX.sym("p", n, n), ca.SX.sym("q", n, n), ca.SX.sym("r", m, m)
-    readings = problem("measurements", x=x, p=[], uncertain=[], previous=u)
-    c = ca.jacobian(readings, x)
-    gain = covariance @ c.T @ ca.inv(c @ covariance @ c.T + r)
-    corrected, left = x + gain @ (y - readings), (ca.SX.eye(n) - gain @ c) @ covariance
-    following = system.advance(s, u, 0 * context, 0 * noise)[0][:n]
-    following, a = ca.substitute([following, ca.jacobian(following, x)], [x], [corrected])
-    result = ca.vertcat(following, ca.vec(a @ left @ a.T + q))
-    given = ca.vertcat(x, y, u, *map(ca.vec, (covariance, q, r)))
-    values = np.r_[np.full(n + m + system.nu, 0.1), *(np.eye(k).ravel() for k in (n, n, m))]
-    return step_source(given, ca.SX(0, 1), result), values
+def _idle_chip(controller: TrainedController) -> Emulator:
+    """With a constant in place of the policy, whose work would vary from step to step."""
+    system, name = controller.system, controller.problem.name
+    idle = replace(controller, policy=freeze(lambda *_: ca.SX.zeros(system.nu), system), faces=())
+    entries = [f"{name}_{function}" for function in ("step", "reset", "applied")]
+    return Emulator(
+        cross_compile(encoded_source(idle, "float"), entries, TARGETS["cortex-m4"], GCC)
+    )
 
 
 def counted(name: str, folder: Path) -> list[str]:
-    """The filter's share is what sensors add to a step, with one form and size of critic."""
-    files = [vglgen.train(m, m.with_suffix(""), iterations=5).file for m in models(name, folder)]
+    """The most instructions in a step, on the same readings. vglgen's are what sensors add."""
+    files = [m.with_suffix("") / f"{name}.vgl" for m in models(name, folder)]
+    for model, file in zip(models(name, folder), files, strict=True):
+        if not file.is_file():
+            vglgen.train(model, file.parent, iterations=5)
     whole, sensed = map(load, files)
-    most = [footprint(each, compiler=GCC).most_instructions for each in (whole, sensed)]
-    source, values = dense_filter(sensed.system)
-    results = sensed.system.nx * (sensed.system.nx + 1)
-    _, dense = counted_step(casadi_chip(source), ["casadi_step"], values, np.zeros(0), results)
-    return [str(most[1] - most[0]), str(dense), f"{(most[1] - most[0]) / dense:.2f}"]
+    system, bench, dense = sensed.system, Bench(sensed), DenseFilter(sensed.system)
+    episodes = system.sample(np.random.default_rng(0), _COUNTED[0])
+    run = bench.run(replace(episodes, noise=episodes.noise[: _COUNTED[1]]))
+    bare, ours, none = _idle_chip(whole), _idle_chip(sensed), np.zeros(0)
+    peers = [casadi_chip(source) for source in (dense.looped(), dense.expanded())]
+    memory, n, counts = ours.allocate(2**16), len(dense.q), []
+    applied, first = ours.allocate(4 * system.nu), np.ravel(system.problem.filter.first)
+    for k in range(len(episodes)):
+        ours.call(f"{name}_reset", memory, 0)
+        kept = [np.r_[run.states[0, : system.nx, k], episodes.context[: system.np, k], first]] * 2
+        for step, seen in enumerate(run.seen[:, :, k]):
+            y, past = seen[system.input_rows()], seen[system.nx : system.ns]
+            # In the last episode the readings jump, so that vglgen's doubts and then believes them.
+            jump = 1e3 * np.sqrt(dense.r) * (k == len(episodes) - 1 and step > 5)
+            row = [counted_step(ours, [f"{name}_step", memory], y + jump, none, system.nu)[1], 0, 0]
+            ours.core.mem_write(applied, run.commands[step, :, k].astype(np.float32).tobytes())
+            ours.call(f"{name}_applied", memory, applied)
+            for i, peer in enumerate(peers if step else ()):
+                kept[i], row[1 + i] = counted_step(
+                    peer, ["casadi_step"], kept[i], np.r_[y, past], n + n * n
+                )
+            counts.append(row)
+        errors = [abs(each[: system.nx] - run.states[-2, : system.nx, k]) for each in kept]
+        assert (errors < 0.2 * np.array(system.problem.filter.sizes[: system.nx])).all(), (
+            "A peer is lost"
+        )
+    state = run.states[0, : system.nx, 0]
+    _, rest = counted_step(bare, [f"{name}_step", bare.allocate(2**16)], state, none, system.nu)
+    own, *others = np.max(counts, axis=0) - [rest, 0, 0]
+    return [str(n), f"{own:,}", *(f"{other:,} | {own / other:.2f}" for other in others)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=("cost", "chip"))
     parser.add_argument("plants", nargs="*")
+    parser.add_argument("--keep", type=Path, help="a folder for the controllers")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        folder = (given.keep or Path(scratch)) / given.study
+        folder.mkdir(parents=True, exist_ok=True)
         if given.study == "cost":
             print("| Plant | Whole state | Sensors |")
             for name in given.plants or SENSORS:
-                cells = [flown(model, name) for model in models(name, Path(scratch))]
+                cells = [flown(model, name) for model in models(name, folder)]
                 print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
         else:
-            print("| Plant | Instructions | Dense filter's | Ratio |")
-            for name in given.plants or ("cartpole", "pendulum"):
-                print(f"| `{name}` | {' | '.join(counted(name, Path(scratch)))} |", flush=True)
+            print("| Plant | Estimates | vglgen | Dense loops | Ratio | Expanded | Ratio |")
+            for name in given.plants or SENSORS:
+                print(f"| `{name}` | {' | '.join(counted(name, folder))} |", flush=True)
 
 
 if __name__ == "__main__":

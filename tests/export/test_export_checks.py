@@ -173,8 +173,8 @@ def test_tiny_weights_read_back_exactly(tmp_path, precision, dtype):
     controller = with_network(integrator(), (8,))
     weights = controller.weights * 10.0 ** -np.arange(len(controller.weights))
     text = written(replace(controller, weights=weights), tmp_path, precision).read_text()
-    numbers = "".join(re.findall(r"vgl_layer\d\[\d+\] = \{(.*?)\}", text, re.DOTALL))
-    printed = [dtype(number.rstrip("f")) for number in numbers.replace(",", " ").split()]
+    numbers = "".join(re.findall(r"vgl_layer\d[\d\[\]]+ = \{(.*?)\};", text, re.DOTALL))
+    printed = [dtype(number.rstrip("f")) for number in re.sub(r"/\*.*|[,{}]", " ", numbers).split()]
     assert sorted(printed) == sorted(weights.astype(dtype))
 
 

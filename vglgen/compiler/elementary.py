@@ -156,8 +156,10 @@ def _sine(x: Number, half_turns: float) -> Number:
     f = x.format
     n, word = (x * (1 / pi) + half_turns).rounding()
     r = x.reduced(n - half_turns, _split(_PI, f.pick(8, 26), f.pick(4, 3)))
-    terms = [(-1) ** k / factorial(2 * k + 1) for k in range(1, f.pick(7, 11))]
-    value = (r + r * (r * r) * (r * r).polynomial(terms)).clip(-1, 1)
+    minimax = [-0.166666595, 8.33306541e-3, -1.98095371e-4, 2.60562664e-6]
+    terms = f.pick(minimax, [(-1) ** k / factorial(2 * k + 1) for k in range(1, 11)])
+    value = r + r * (r * r) * (r * r).polynomial(terms)
+    value = (value * value > 1).pick(x.apply("copysign", 1, value), value)
     return word.call("shift_up", f.width - 1).call("bit_xor", value.bits()).real()
 
 
@@ -209,9 +211,11 @@ def tanh(x: Number) -> Number:
         return (grown / (grown + 2)).call("copysign", x)
     # Networks spend their time here, so float has a minimax rational fit of its own.
     # Up to ±8.1 no float takes it beyond ±1, whether or not multiplications are fused.
+    # At ±8.6 it is exactly ±1. Choosing the argument, and not the result, lets loops vectorise.
+    x = (abs(x) > 8.1).pick(x.apply("copysign", 8.6, x), x)
     above = (x * x).polynomial([1, 0.134032151, 3.52193867e-3, 2.10437609e-5, 1.39620813e-8])
     below = (x * x).polynomial([1, 0.467365397, 2.59772253e-2, 3.32875688e-4, 8.0238943e-7])
-    return (x * x > 8.1**2).pick(x.apply("copysign", 1, x), x * above / below)
+    return x * above / below
 
 
 def _half_exp(x: Number) -> Number:

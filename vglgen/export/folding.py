@@ -4,6 +4,7 @@ Its sums are multiplied out, and those that read the same values become one dens
 constant table. Whatever the command does not depend on is dropped on the way.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class _Rewriter:
         self._layers: dict[tuple[bytes, int], Dense] = {}
         self.named: dict[Dense, tuple[str, list[str]]] = {}
         self._nodes: dict[Value, int] = {}
+        self._depths: list[int] = []
         self._stages = linear.stages()
         # The sums that feed one loop stay together, so that they land in one array.
         self._loops: dict[Value, int] = {}
@@ -145,11 +147,24 @@ class _Rewriter:
         return graph.add("neg", node) if negative else node
 
     def _signed_sum(self, members: list[tuple[int, bool]]) -> tuple[int, bool]:
-        """The sum of (node, is negated) pairs, as such a pair."""
-        (total, negative), *others = sorted(members, key=lambda member: member[1])
-        for node, negated in others:
-            total = self.graph.add("add" if negated == negative else "sub", total, node)
-        return total, negative
+        """The sum of (node, is negated) pairs, as such a pair.
+
+        The two that are ready first are added first, so that a pipeline seldom waits.
+        """
+        waiting = sorted((self._depth(node), node, negated) for node, negated in members)
+        while len(waiting) > 1:
+            pair = [heapq.heappop(waiting)[1:] for _ in range(2)]
+            (first, negative), (second, negated) = sorted(pair, key=lambda member: member[1])
+            total = self.graph.add("add" if negated == negative else "sub", first, second)
+            heapq.heappush(waiting, (self._depth(total), total, negative))
+        return waiting[0][1:]
+
+    def _depth(self, node: int) -> int:
+        """The longest chain of operations that ends in it."""
+        for op, args, data in self.graph.nodes[len(self._depths) : node + 1]:
+            own = data.inputs if op == "dense" else op not in ("label", "item", "pack")
+            self._depths.append(max((self._depths[arg] + own for arg in args), default=0))
+        return self._depths[node]
 
     def _labelled(self, value: Value, node: int) -> int:
         op, _, data = self.old.nodes[value[0]]

@@ -16,6 +16,7 @@ from vglgen.loop.system import System
 # Sums that a product keeps in registers at once: half of what a Cortex-M or RISC-V FPU has.
 _WIDEST_TILE = 16
 _MOST_WRITTEN_OUT = 256  # gains; a loop takes more instructions, but less flash
+_NARROW = 4  # outputs, too few to pay for a loop's own instructions
 _OF_STATES, _OF_CONTROLS = ("rest", "error", "scaled"), ("aim", "greedy", "action", "step")
 _TITLES = {
     "gain": "The regulator: the command at rest, then minus the gain on each error",
@@ -118,6 +119,8 @@ class Tables:
         sources = self.law.named.get(layer, ("", ()))[1]
         labels = ["constant", *map(self._spelled, sources)] if sources else []
         title = _TITLES.get(name) or f"Layer {name[5:]}: the biases, then the weights of each input"
+        if not labels and layer.outputs <= _NARROW and matrix.size <= _MOST_WRITTEN_OUT // 2:
+            labels = ["bias", *(f"input {j}" for j in range(layer.inputs))]
         if labels and np.count_nonzero(matrix) <= _MOST_WRITTEN_OUT:
             return [Table(f"vgl_{name}", title, lines, labels, False)]
         starts = range(0, layer.outputs, _WIDEST_TILE)

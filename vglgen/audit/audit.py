@@ -221,7 +221,7 @@ class Audit:
         failed, late = away | fell | breaks.any(axis=0), np.zeros(len(away), bool)
         if len(found.after) and not failed.any():
             late[~found.during.stopped] = failed[~found.during.stopped] = _harmed(
-                trials, found.after
+                trials, found.after, self.settling.typical if self.settling else 0.0
             )
         self._notes.append(self.words.moves_tried(len(failed)))
         self.visited += [found.during, found.after]
@@ -373,9 +373,9 @@ def mishaps(trials: Trials, runs: LongRuns) -> tuple[np.ndarray, ...]:
     return away, fell, missed & ~away, runs.violations > trials.tolerances[:, None]
 
 
-def _harmed(trials: Trials, runs: LongRuns) -> np.ndarray:
+def _harmed(trials: Trials, runs: LongRuns, typical: float = 0.0) -> np.ndarray:
     away, fell, missed, breaks = mishaps(trials, runs)
-    rest = settling(trials, runs, ~away & ~runs.stopped)
+    rest = settling(trials, runs, ~away & ~runs.stopped, typical)
     return away | fell | missed | breaks.any(axis=0) | (rest.astray if rest else False)
 
 

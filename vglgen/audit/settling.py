@@ -29,8 +29,10 @@ class Settling:
     allowed: float  # of that, at rest
 
 
-def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | None:
-    """None if the task is not to come to rest."""
+def settling(
+    trials: Trials, runs: LongRuns, going: np.ndarray, typical: float = 0.0
+) -> Settling | None:
+    """None if the task is not to come to rest. Runs that began near rest need a `typical` cost."""
     system, scales, problem = trials.system, trials.scales, trials.system.problem
     driven = sorted(set(problem.autonomous) & set(problem.relevant))
     swings = runs.swings[:, driven] / scales.spread[driven, None]
@@ -58,7 +60,8 @@ def settling(trials: Trials, runs: LongRuns, going: np.ndarray) -> Settling | No
     x = system.split(s)["x"]
     cost = Batched([x, u, context], [system.running_cost(system.at_rest(x, u), u, context)])
     first = cost(runs.episodes.start[: system.nx], best.u, runs.episodes.context)[0][0] - best.costs
-    typical = float(np.mean(abs(first[np.isfinite(first)]))) if np.isfinite(first).any() else 0.0
+    if not typical and np.isfinite(first).any():
+        typical = float(np.mean(abs(first[np.isfinite(first)])))
     typical = typical if typical > 1e-3 * scales.step_cost else scales.step_cost
     hedged = problem.uncertain or problem.discount < 1
     allowed = limits.HEDGED_RESTING_COST if hedged else limits.RESTING_COST

@@ -1,7 +1,6 @@
 """Control laws as functions of arrays, to drive the Python simulation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
@@ -22,11 +21,11 @@ from vglgen.loop.system import System
 Drive = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-@dataclass
 class DelayLine:
-    """The commands that are on their way through a dead time, the oldest first."""
+    """`commands` (steps, nu, n) are on their way through a dead time, the oldest first."""
 
-    commands: np.ndarray  # (steps, nu, n)
+    def __init__(self, commands: np.ndarray) -> None:
+        self._fill(commands)
 
     @classmethod
     def at_start(cls, system: System, p: np.ndarray) -> "DelayLine":
@@ -34,9 +33,19 @@ class DelayLine:
 
     def __call__(self, command: np.ndarray) -> np.ndarray:
         """Takes a command in, and gives the one that arrives."""
-        line = np.concatenate([self.commands, command[None]])
-        self.commands = line[1:]
-        return line[0]
+        steps = len(self.commands)
+        if len(self._tape) == steps:
+            self._fill(self.commands)
+        self._tape[steps] = command
+        arriving, self._tape = self._tape[0], self._tape[1:]
+        self.commands = self._tape[:steps]
+        return arriving
+
+    def _fill(self, commands: np.ndarray) -> None:
+        """With room to move along, so that the commands are seldom copied."""
+        self._tape = np.empty((2 * len(commands) + 1, *commands.shape[1:]))
+        self.commands = self._tape[: len(commands)]
+        self.commands[:] = commands
 
 
 class LawDrive:

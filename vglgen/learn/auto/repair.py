@@ -146,7 +146,7 @@ class Repair:
         episodes, found = system.sample(self.session.rng, 128, overshoot=HELD_OUT_OVERSHOOT), []
         if hard := self.session.curriculum.hard:
             episodes = Episodes.joined(
-                episodes, hard[self.session.rng.integers(len(hard), size=64)]
+                episodes.lasting(0), hard[self.session.rng.integers(len(hard), size=64)]
             )
         for horizons in _CONTINUED:
             steps = max(int(horizons * system.problem.horizon), 1)

@@ -39,7 +39,7 @@ class Schedule:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.finalists: list[tuple[Learner, Candidate]] = []
-        self.met_cliffs = False
+        self.met_cliffs = self._regulator_suffices = False
         self._work, self._gentleness = 0.0, 1.0
         self._heavy = session.system.problem.operations > TUNING.heavy
         only = session.settings.hidden or self._heavy and TUNING.sizes[1]
@@ -59,6 +59,8 @@ class Schedule:
             if rescale(session, min(entrants, key=self._handicapped).best.outcome):
                 entrants = self._race()
         learner = min(entrants, key=self._handicapped)
+        if self._regulator_suffices and not self._has_cliffs(learner):
+            return
         self.converge(learner, TUNING.converging)
         if session.prior and session.prior.exact and session.prior.price > TUNING.dear_margins:
             return  # what more training saves, it would take from the margins
@@ -174,6 +176,7 @@ class Schedule:
                 and saved < TUNING.nearly_linear
                 and settles(session, regulator.outcome.final)
             ):
+                self._regulator_suffices = saved < TUNING.worthwhile / 4
                 break
         return entrants
 

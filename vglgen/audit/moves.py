@@ -32,7 +32,7 @@ def worst_moves(trials: Trials, sound: LongRuns) -> Moved:
     def episodes(genes: np.ndarray) -> Episodes:
         """The last gene chooses the run."""
         chosen = origins[np.rint(genes[-1] * (len(origins) - 1)).astype(int)].lasting(steps)
-        chosen.noise[:, moves.noise] = moves.course(genes[:-1], chosen.context, steps)
+        moves.fill(chosen.noise, genes[:-1], chosen.context)
         return chosen
 
     def badness(genes: np.ndarray) -> np.ndarray:

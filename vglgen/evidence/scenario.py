@@ -179,7 +179,7 @@ def _foretold(system: System, episode: Episodes, schedule: Changes) -> np.ndarra
             t: new[row] for t, new in schedule.items() if row in new
         }
         path[:, k, 0] = np.array([*values.values()])[np.searchsorted([*values], times, "right") - 1]
-    noise[:, moves.noise] = moves.of_path(path, len(noise))
+    moves.follow(noise, path)
     noise[:, moves.offsets] = 0  # the context itself is changed
     return noise
 

@@ -93,7 +93,7 @@ def _tracking(bench: Bench, row: int, signal: Signal, load: bool) -> Tracking | 
         np.tile(bench.prior.rests[0].state[: system.nx, None], path.shape[2]), contexts, 0
     )
     noise = np.zeros((steps, system.nw, path.shape[2]))
-    noise[:, moves.noise] = moves.of_path(path, steps)
+    moves.follow(noise, path)
     states = bench.run(Episodes(episodes.start, contexts, noise)).states[:-1, : system.nx]
     if len(states) < steps or not np.isfinite(states[..., 0]).all():
         return None

@@ -44,6 +44,15 @@ class Candidate:
     merit: tuple[float, float]  # episodes lost, then the mean cost with any fine
 
     @cached_property
+    def rested(self) -> np.ndarray:
+        """Where the held-out episodes end, if nothing moves."""
+        session = self.scorer.session
+        if not session.system.moves.rows:
+            return self.outcome.final
+        still = session.held_out.lasting(len(session.held_out.noise))
+        return self.scorer.simulate(still, self.weights).final
+
+    @cached_property
     def audit(self) -> Audit:
         scorer, session = self.scorer, self.scorer.session
         session.report("audit", 0.0)

@@ -44,9 +44,9 @@ class Moves:
         """Parameters, with previews that show no change if they have none."""
         return p if len(p) > len(self.problem.parameters) else p[[*range(len(p)), *self.sources]]
 
-    def course(self, genes: np.ndarray, context: np.ndarray, steps: int) -> np.ndarray:
-        """The rows of the noise, for `genes` from 0 to 1, within each range and rate."""
-        count, horizon = context.shape[1], self.problem.horizon
+    def fill(self, noise: np.ndarray, genes: np.ndarray, context: np.ndarray) -> None:
+        """With the courses that `genes` from 0 to 1 stand for, within each range and rate."""
+        count, horizon, steps = context.shape[1], self.problem.horizon, len(noise)
         kind, speed, hold, size, phase, *goals = genes.reshape(_GENES, len(self.rows), count)
         low, high = (end[:, None] for end in ranges(self.signals))
         rate = np.minimum(np.array([[signal.rate] for signal in self.signals]), high - low)
@@ -66,13 +66,12 @@ class Moves:
         path = np.zeros(aims.shape, np.float32)
         for t in range(1, len(path)):
             path[t] = path[t - 1] + np.clip(aims[t] - path[t - 1], -rate, rate)
-        return self.of_path(np.float32(1 - 1e-6) * path, steps)  # so rounding leaves no range
+        self.follow(noise, np.float32(1 - 1e-6) * path)  # so rounding leaves no range
 
-    def of_path(self, path: np.ndarray, steps: int) -> np.ndarray:
-        """The rows of the noise, from each value's offsets at least as far as its preview goes."""
-        course = np.zeros((steps, self.noise.stop - self.noise.start, path.shape[2]), path.dtype)
-        course[:, : len(self.rows)] = path[:steps]
-        for k, (row, lead) in enumerate(self.problem.previews, len(self.rows)):
+    def follow(self, noise: np.ndarray, path: np.ndarray) -> None:
+        """Fill the noise from each value's offsets, which go on as far as its preview does."""
+        steps = len(noise)
+        noise[:, self.offsets] = path[:steps]
+        for k, (row, lead) in enumerate(self.problem.previews, self.leads.start):
             own = path[:, self.rows.index(row)]
-            np.subtract(own[lead : lead + steps], own[:steps], out=course[:, k])
-        return course
+            np.subtract(own[lead : lead + steps], own[:steps], out=noise[:, k])

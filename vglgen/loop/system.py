@@ -375,9 +375,10 @@ class System:
         draws = rng.standard_normal(shape, np.float32)
         if not moves.rows:
             return draws
-        genes = self.genes(rng, count) if genes is None else genes
-        before, after = np.split(draws, [moves.noise.start], axis=1)
-        return np.concatenate([before, moves.course(genes, context, steps), after], axis=1)
+        noise = np.empty((steps, self.nw, count), np.float32)
+        noise[:, np.delete(np.arange(self.nw), moves.noise)] = draws
+        moves.fill(noise, self.genes(rng, count) if genes is None else genes, context)
+        return noise
 
     def genes(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Of random moves, which often go to the very ends of a range."""

@@ -44,7 +44,7 @@ def regulator_alone(session: Session, policy: CurvedPolicy) -> Candidate:
 def within_reach(session: Session, policy: CurvedPolicy, regulator: Candidate) -> CurvedPolicy:
     """If the regulator copes alone, it takes over again far beyond where its episodes go."""
     prior, out = policy.prior, regulator.outcome
-    if not (prior and prior.attracts and prior.exact and settles(session, out.final, 1.0)):
+    if not (prior and prior.attracts and prior.exact and settles(session, regulator.rested, 1.0)):
         return policy
     trace = Trace()
     s, p = trace.input("s", session.system.ns), trace.input("p", session.system.np)
@@ -114,6 +114,9 @@ def starting_learner(session: Session, hidden: tuple[int, ...]) -> Learner:
     if not (prior and prior.regulated and prior.attracts and prior.exact):
         return Learner(session, choices[-1])
     run = ReferencePlant(system).run(
-        session.held_out[:8], regulator_drive(system, prior.clipped_lqr)
+        session.held_out[:8].lasting(system.problem.horizon)
+        if system.moves.rows
+        else session.held_out[:8],
+        regulator_drive(system, prior.clipped_lqr),
     )
     return Learner(session, choices[0 if settles(session, run.states[-1]) else 1])

@@ -133,7 +133,12 @@ class Repair:
         if kinds and not problem.ends and audit.fails_late:
             curriculum.continued = self._continued(candidate)
             curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)
-            if audit.lost_far and session.prior and session.prior.attracts:
+            if (
+                audit.lost_far
+                and session.prior
+                and session.prior.attracts
+                and not session.system.moves.rows
+            ):
                 curriculum.strays = lambda *ends: ~(distances_from_rest(session, *ends) < 3)
             curriculum.steps = problem.horizon * (1 + (attempt + 1) // 2)
         session.held_out = curriculum.mixed(

@@ -104,7 +104,7 @@ class Schedule:
         return [new for new in self.sizes if len(new) == len(now) and min(new) > max(now)]
 
     def converge(self, learner: Learner, phase: Phase, repeats: int = 1) -> float:
-        """Phases of doubling length, until one saves little. Returns what they saved in all."""
+        """Phases of doubling length, until one saves little for its length. Returns what they saved in all."""
         start, name = learner.best, f"{','.join(map(str, learner.policy.critic.hidden))} units"
         for i in range(repeats):
             rate = phase.rate / self._gentleness
@@ -119,7 +119,7 @@ class Schedule:
                 rate = phase.rate / self._gentleness / TUNING.gentler
                 self.train(learner, name, TUNING.calming._replace(rate=rate))
                 learner.relapse = relapse
-            if saved < 2 * TUNING.worthwhile or 2 * self._work > TUNING.all_work:
+            if saved < TUNING.worthwhile * 2 ** (i + 1) or 2 * self._work > TUNING.all_work:
                 break
         return gain(start, learner.best)
 
@@ -174,7 +174,7 @@ class Schedule:
                 regulator
                 and added
                 and saved < TUNING.nearly_linear
-                and settles(session, regulator.outcome.final)
+                and settles(session, regulator.rested)
             ):
                 self._regulator_suffices = saved < TUNING.worthwhile / 4
                 break
@@ -214,7 +214,7 @@ class Schedule:
         swings = learner.policy.critic.form is Form.LOCAL
         if not (session.prior and session.prior.attracts):
             return False
-        settled = settles(session, best.outcome.final)
+        settled = settles(session, best.rested)
         if settled and not swings:
             return False
         saving = regret(costs[0], search.best_plans(episodes, best.weights).costs)

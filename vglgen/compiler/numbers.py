@@ -13,7 +13,7 @@ import numpy as np
 from vglgen.compiler.graph import Graph
 from vglgen.compiler.operations import OPERATIONS
 
-Precision = Literal["float", "double"]
+Precision = Literal["float", "double", "fixed"]
 
 
 @dataclass(frozen=True)

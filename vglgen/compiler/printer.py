@@ -4,14 +4,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from vglgen.compiler import elementary
-from vglgen.compiler.graph import ARRAY_OPERATIONS, Dense, Graph
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Graph
 from vglgen.compiler.numbers import Format, Number
-from vglgen.compiler.operations import OPERATIONS, Kind
+from vglgen.compiler.operations import OPERATIONS, Kind, Operation
 
 _LONGEST_INLINED = 44
 
@@ -30,12 +30,13 @@ class Printer:
 
     format: Format
     vector: bool
-    dense: Callable[[Dense, str, str], str]  # the statement for (layer, input, output)
+    dense: Callable[[Any, str, str], str]  # the statement for (layer, input, output)
     prefix: str = "vgl_"
     helpers: dict[str, Helper] = field(default_factory=dict)
     tables: dict[tuple[float, ...], str] = field(default_factory=dict)
     used: Counter[str] = field(default_factory=Counter)
     looped: set[str] = field(default_factory=set)  # the operations inside loops
+    operations: ClassVar[Mapping[str, Operation]] = OPERATIONS
 
     def block(
         self,
@@ -82,7 +83,7 @@ class Printer:
 
     def operation(self, op: str, args: Sequence[str]) -> str:
         self.used[op] += 1
-        operation = OPERATIONS[op]
+        operation = self.operations[op]
         text = (operation.vector_c if self.vector else None) or operation.c
         if text is None:
             self._define(op)
@@ -93,6 +94,10 @@ class Printer:
     def gather(self, table: tuple[float, ...], index: str) -> str:
         name = self.tables.setdefault(table, f"{self.prefix}table{len(self.tables)}")
         return f"{self.prefix}gather({name}, {self.literal(len(table) - 1)}, {index})"
+
+    def call(self, function: Any, args: Sequence[str]) -> str:
+        """Only integer graphs have calls."""
+        raise NotImplementedError
 
     def _define(self, op: str) -> None:
         if op in self.helpers:
@@ -152,9 +157,9 @@ class _Block:
 
     def _kind(self, index: int) -> Kind:
         op = self.graph.nodes[index].op
-        if index in self.given or index in self.places or op not in OPERATIONS:
+        if index in self.given or index in self.places or op not in self.printer.operations:
             return "word" if op == "word" else "real"
-        return OPERATIONS[op].gives
+        return self.printer.operations[op].gives
 
     def _as(self, kind: Kind, index: int) -> str:
         text, printer = self.text[index], self.printer
@@ -180,7 +185,9 @@ class _Block:
         if op == "clamp":
             printer.used[op] += 1
             return f"{printer.prefix}clamp({', '.join(self._as('real', a) for a in args)})"
-        takes = OPERATIONS[op].takes
+        if op == "call":
+            return printer.call(data, [self._as("real", a) for a in args])
+        takes = printer.operations[op].takes
         return printer.operation(op, [self._as(k, a) for k, a in zip(takes, args, strict=True)])
 
     def _scalar(self, index: int) -> None:

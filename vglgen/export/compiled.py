@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vglgen.compiler.numbers import FORMATS, Precision
+from vglgen.compiler.numbers import Precision
 from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import interface, load_library
+from vglgen.export.encoding import Encoding
 from vglgen.loop.system import System
 from vglgen.loop.wiring import Wiring
 
@@ -23,14 +24,19 @@ void estimate_all(void *memories, long count, void *x);
 
 
 class CompiledController:
-    """Any number of independent copies of a C controller. Arrays have one row per copy."""
+    """Any number of independent copies of a C controller. Arrays have one row per copy.
+
+    They hold reals in the model's units, whatever numbers the C takes.
+    """
 
     def __init__(self, system: System, sources: Mapping[str, bytes], precision: Precision) -> None:
-        self.system, self.dtype = system, FORMATS[precision].dtype
+        self.system = system
+        self.encoding = Encoding(system.problem, sources, precision)
+        self.dtype = self.encoding.dtype
         harness = render(
             "harness.c.j2",
             name=system.problem.name,
-            real=precision,
+            real=self.encoding.c_type,
             estimates=bool(system.problem.sensors),
         )
         self.inputs, self.told = system.input_rows(), len(system.problem.told)
@@ -43,7 +49,7 @@ class CompiledController:
     def reset(self, count: int, applied: np.ndarray | None = None) -> None:
         self._count = count
         self._memories = self._ffi.new("double[]", count * self.memory_bytes // 8 + 1)
-        given = self._ffi.NULL if applied is None else self._rows(applied, self.system.nu)
+        given = self._ffi.NULL if applied is None else self._rows("u", applied)
         self._library.reset_all(self._memories, count, given)
 
     def restart(self, rows: np.ndarray) -> None:
@@ -58,18 +64,18 @@ class CompiledController:
             np.empty((self._count, self.system.nu), self.dtype),
             np.empty(self._count, np.intc),
         )
-        inputs = self._rows(x, len(self.inputs)), self._rows(p, self.told)
+        inputs = self._rows("input", x), self._rows("p", p)
         outputs = map(self._ffi.from_buffer, (u, flags))
         self._library.step_all(self._memories, self._count, *inputs, *outputs)
-        return u, flags
+        return self.encoding.decoded("u", u), flags
 
     def estimates(self) -> np.ndarray:
         x = np.empty((self._count, self.system.nx), self.dtype)
         self._library.estimate_all(self._memories, self._count, self._ffi.from_buffer(x))
-        return x
+        return self.encoding.decoded("x", x)
 
     def applied(self, u: np.ndarray) -> None:
-        self._library.applied_all(self._memories, self._count, self._rows(u, self.system.nu))
+        self._library.applied_all(self._memories, self._count, self._rows("u", u))
 
     def drive(self, seen: np.ndarray, p: np.ndarray) -> np.ndarray:
         """A step as `ReferencePlant.run` calls it. The C keeps its own memory."""
@@ -77,7 +83,7 @@ class CompiledController:
             0
         ].T.astype(float)
 
-    def _rows(self, values: np.ndarray, size: int) -> object:
-        with np.errstate(over="ignore"):
-            rows = np.ascontiguousarray(np.broadcast_to(values, (self._count, size)), self.dtype)
+    def _rows(self, array: str, values: np.ndarray) -> object:
+        rows = np.empty((self._count, self.encoding.sizes[array]), self.dtype)
+        rows[:] = self.encoding.encoded(array, values)
         return self._ffi.from_buffer(rows)

@@ -92,7 +92,7 @@ class _Pair:
         self.host, self.system, self.target = host, host.system, target
         self.name, chosen = host.system.problem.name, target_named(target)
         entries = [f"{self.name}_{function}" for function in ("step", "reset", "applied")]
-        helpers = precision not in chosen.hardware or compiler is not None
+        helpers = precision not in (*chosen.hardware, "fixed") or compiler is not None
         self.chip = Emulator(cross_compile(sources, entries, chosen, compiler, helpers))
         self.memory = self.chip.allocate(host.memory_bytes)
         sizes = len(host.inputs), host.told, self.system.nu
@@ -107,14 +107,13 @@ class _Pair:
         return self.step(seen[self.host.inputs, 0], p[self.host.parameters, 0])
 
     def step(self, x: np.ndarray, p: np.ndarray) -> np.ndarray:
-        core, dtype = self.chip.core, self.host.dtype
-        with np.errstate(over="ignore"):
-            x, given = x.astype(dtype), p.astype(dtype)
-        core.mem_write(self.x, x.tobytes())
-        core.mem_write(self.p, given.tobytes())
+        core, encoding = self.chip.core, self.host.encoding
+        core.mem_write(self.x, encoding.encoded("input", x).tobytes())
+        core.mem_write(self.p, encoding.encoded("p", p).tobytes())
         flags, count = self.chip.call(f"{self.name}_step", self.memory, self.x, self.p, self.u)
-        (expected,), (expected_flags,) = self.host.step(x, given)
-        u = np.frombuffer(core.mem_read(self.u, expected.nbytes), dtype)
+        (expected,), (expected_flags,) = self.host.step(x, p)
+        size = len(expected) * np.dtype(encoding.dtype).itemsize
+        u = encoding.decoded("u", np.frombuffer(core.mem_read(self.u, size), encoding.dtype))
         if u.tobytes() != expected.tobytes() or flags != expected_flags:
             raise CheckFailed(
                 f"At x = {x.tolist()}, the {self.target} gives {u.tolist()} with flags {flags}, "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import casadi as ca
 
-from vglgen.compiler.graph import Graph
+from vglgen.compiler.graph import Formula, Graph
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.symbolic import column
@@ -36,16 +36,24 @@ class Routine(NamedTuple):
     needs_sound_input: bool = False
 
 
+class Lowered(NamedTuple):
+    """A routine's graph, ready to print."""
+
+    graph: Graph
+    arguments: dict[str, list[int]]
+    results: dict[str, list[int]]
+    entries: dict[int, str]  # the C for the nodes that are entries of tables
+    places: dict[int, str]  # the arrays
+    declarations: list[str]
+
+
 class Routines:
     """Its attributes are what the template is given."""
 
     def __init__(self, controller: TrainedController, precision: Precision) -> None:
-        system, problem = controller.system, controller.problem
-        self.tables = tables = Tables(system, folded(controller.policy, controller.weights))
-        self.printer = Printer(FORMATS[precision], vector=False, dense=tables.product)
-        law = ControlLaw(
-            system, thaw(tables.law.formula), self.printer.format.dtype, controller.transfer
-        )
+        self.tables = Tables(controller.system, folded(controller.policy, controller.weights))
+        law = self._numbers(controller, precision)
+        system, problem = law.system, law.system.problem
         self.fields = [field for field in law.memory.fields if field.name != "previous"]
         self.sizes = dict.fromkeys(_PER_CONTROL, system.nu) | {
             "y" if problem.sensors else "x": len(problem.inputs),
@@ -106,6 +114,19 @@ class Routines:
         )
         self.remembering = [stage.name for stage in system.stages]
 
+    def _numbers(self, controller: TrainedController, precision: Precision) -> ControlLaw:
+        """Chooses the printer, and gives the law with limits that hold in its numbers."""
+        self.printer = Printer(FORMATS[precision], vector=False, dense=self.tables.product)
+        policy, dtype = thaw(self.tables.law.formula), self.printer.format.dtype
+        return ControlLaw(controller.system, policy, dtype, controller.transfer)
+
+    def _lowered(self, name: str, formula: Formula) -> Lowered:
+        graph, tables = Graph(), self.tables
+        arguments = {key: graph.input(key, size) for key, size in formula.inputs}
+        results = graph.inline(formula, arguments)
+        arrays = tables.arrays(graph, self.printer.type("real"))
+        return Lowered(graph, arguments, results, tables.entries(graph), *arrays)
+
     def _routine(self, name: str, about: str, function: Callable[[Ports, Trace], Ports]) -> Routine:
         """The step itself keeps `previous`, which the fallback needs in every controller."""
         trace, tables = Trace(), self.tables
@@ -116,10 +137,10 @@ class Routines:
             ports |= stage.view(ports)
         outputs = {k: v for k, v in function(ports, trace).items() if k != "previous"}
         formula = idiomatic(without_constant_work(trace.formula(outputs), tables.law.weights))
-        graph = Graph()
-        arguments = {key: graph.input(key, size) for key, size in formula.inputs}
-        results = graph.inline(tables.renamed(formula), arguments)
-        known = {
+        graph, arguments, results, known, places, declarations = self._lowered(
+            name, tables.renamed(formula)
+        )
+        known |= {
             n: self._element(k, i) for k, nodes in arguments.items() for i, n in enumerate(nodes)
         }
         read = set(graph.ancestors(node for nodes in results.values() for node in nodes))
@@ -131,8 +152,6 @@ class Routines:
             for key, nodes in results.items()
             for i, node in enumerate(nodes)
         ]
-        known |= tables.entries(graph)
-        places, declarations = tables.arrays(graph, self.printer.type("real"))
         taken = [*self.sizes, *places.values(), "i"]
         body = declarations + self.printer.block(graph, targets, known, places, taken)
         sizes = {key: len(nodes) for key, nodes in results.items()}

@@ -27,6 +27,7 @@ class Target(NamedTuple):
 
 TARGETS = {
     "cortex-m0": Target("thumb-freestanding-eabi", "cortex_m0", "ARM_CORTEX_M0", ()),
+    "cortex-m3": Target("thumb-freestanding-eabi", "cortex_m3", "ARM_CORTEX_M3", ()),
     "cortex-m4": Target(
         "thumb-freestanding-eabihf", "cortex_m4+vfp4d16sp", "ARM_CORTEX_M4", ("float",)
     ),

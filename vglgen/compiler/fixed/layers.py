@@ -14,7 +14,7 @@ from vglgen.compiler.fixed.primitives import Activation
 from vglgen.compiler.fixed.values import Fixed
 from vglgen.compiler.graph import Graph
 
-_MOST_ERROR = 4.0  # tolerances: the standard deviation that a layer's rounding may cause
+_MOST_ERROR = 3.0  # tolerances: the standard deviation that a layer's rounding may cause
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ class Layer:
     @property
     def outputs(self) -> int:
         return len(self.biases)
+
+
+
+    @property
+    def function(self) -> str:
+        return f"vgl_{'long_' * self.long}product{self.outputs}x{self.inputs}"
 
 
 class Sums(NamedTuple):

@@ -25,7 +25,7 @@ _UNREAD, _SUMS, _WANTED = 1024, 16, 32  # the room of each, in its typical size
 _EPISODES, _SAMPLES = 32, 2048
 # What one operation's rounding may move, as shares of a typical size.
 _COMMAND, _MEMORY = 2.0**-14, 2.0**-20
-_UNVISITED = 8  # times as much, at a point of the region that no episode passes
+_MOVING, _UNVISITED = 4, 8  # times as much: far from rest, and where no episode passes
 _DISC_SLACK = 2.0**-15
 
 
@@ -47,6 +47,8 @@ class Formats:
         for field in system.layout.fields:
             rows = system.rows(field.name)
             self._add(field.name, [state[i] for i in rows], seen[rows], self._fine(rows))
+        if problem.integrals:  # a lost bit would be an offset
+            self.tolerances["integral"][:] = np.ldexp(1.0, [[-s] for s in self.shifts("integral")])
         self._add("predicted", state, seen[: system.ns], self._fine([*range(system.ns)]))
         parameters = [_widened(p.low, p.high) for p in problem.parameters]
         parameters += [parameters[row] for row, _ in problem.previews]
@@ -99,6 +101,9 @@ class Formats:
         low, high = state.min(axis=1), state.max(axis=1)
         for i in system.problem.relevant:
             low[i], high[i] = self.controller.region[i]
+        away = abs(state - run.states[-1][:, columns]).T / np.maximum(np.ptp(state, axis=1), 1e-300)
+        moving = np.clip(50 * away[:, system.problem.relevant].max(axis=1, initial=0), 1, _MOVING)
+        self._leeway = np.r_[moving, np.full(_SAMPLES, _UNVISITED)]
         spread = uniform(rng, low, high, _SAMPLES, 0.1)
         near = rng.random(_SAMPLES) ** 2
         spread = spread + near * (state - spread)
@@ -129,8 +134,8 @@ class Formats:
         self._add("u", slots, commands, steps)
         self._add("previous", slots, np.roll(commands, 1, axis=1), steps)
         pushes = self.rng.normal(0, 1, commands.shape) * 0.01 ** self.rng.random(commands.shape[1])
-        wanted = [Slot(slot.shift, -MOST, MOST) for slot in slots]
-        tolerances = _COMMAND * sizes * np.repeat([1, _UNVISITED], _SAMPLES)
+        wanted = [Slot(slot.shift, -HALF, HALF) for slot in slots]
+        tolerances = _COMMAND * sizes * self._leeway
         self._add("wanted", wanted, commands + spans[:, None] * pushes, tolerances)
 
     def _state(self, samples: np.ndarray) -> list[Slot]:

@@ -1,11 +1,8 @@
 """The static functions of the emitted C, in integers."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from vglgen.compiler.fixed.functions import times_long
+from vglgen.compiler.fixed.functions import times_long, times_short
 from vglgen.compiler.fixed.integers import MOST, Integer
 from vglgen.compiler.fixed.layers import Layer
 from vglgen.compiler.fixed.lowering import lowered
@@ -20,35 +17,21 @@ from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
 from vglgen.saved.controller import TrainedController
 
-_TILE = 4  # sums at once: as many as a Cortex-M0 has registers for
-
-
-class Tile(NamedTuple):
-    """Some outputs of a layer, with a line of weights for each input."""
-
-    name: str
-    first: int
-    lines: np.ndarray
-    long: bool
-
-    @property
-    def function(self) -> str:
-        return f"vgl_{'long_' * self.long}product{self.lines.shape[1]}"
-
 
 class FixedRoutines(Routines):
     def _numbers(self, controller: TrainedController, precision: str) -> ControlLaw:
         self.formats = formats_of(controller)
-        self.layers: dict[Layer, tuple[str, list[Tile]]] = {}
+        self.layers: dict[Layer, str] = {}
         self.printer = IntegerPrinter(FORMATS["double"], vector=False, dense=self._product)
         policy = thaw(self.tables.law.formula)
         return ControlLaw(self.formats.on_grid(), policy, transfer=controller.transfer)
 
     def _lowered(self, name: str, formula: Formula) -> Lowered:
         formats, weights = self.formats, self.tables.law.weights
-        inputs, outputs = lowered(
-            formula, weights, formats.slots, formats.samples, formats.tolerances
-        )
+        slots = formats.slots
+        if name in ("admit", "limit"):  # a command that was applied may have any bits
+            slots = slots | {"wanted": [s._replace(low=-MOST, high=MOST) for s in slots["wanted"]]}
+        inputs, outputs = lowered(formula, weights, slots, formats.samples, formats.tolerances)
         if "u" in outputs:
             self._guard_discs(outputs["u"], inputs if name == "limit" else None)
         graph = inputs["wanted"][0].graph
@@ -77,18 +60,10 @@ class FixedRoutines(Routines):
         return places, [f"int32_t {name}[{size}];" for name, size in sizes.items()]
 
     def _product(self, layer: Layer, x: str, y: str) -> str:
-        if layer not in self.layers:
-            name, lines = f"vgl_layer{len(self.layers) + 1}", np.transpose(layer.weights)
-            self.layers[layer] = name, [
-                Tile(f"{name}_from{i}", i, lines[:, i : i + _TILE], layer.long)
-                for i in range(0, layer.outputs, _TILE)
-            ]
-        name, tiles = self.layers[layer]
-        return "\n".join(
-            f"{tile.function}({tile.name}, &{name}_biases[{tile.first}], {layer.inputs}, {x}, "
-            f"&{y}[{tile.first}]);"
-            for tile in tiles
-        )
+        name = self.layers.setdefault(layer, f"vgl_layer{len(self.layers) + 1}")
+        if layer.long:
+            self.printer.call(times_short, ())
+        return f"{layer.function}({name}_weights, {name}_biases, {x}, {y});"
 
     def _guard_discs(self, u: list[Integer], inputs: dict[str, list[Integer]] | None) -> None:
         """The projection aims a little inside each disc. Should rounding take it beyond the disc

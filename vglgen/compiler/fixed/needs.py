@@ -73,6 +73,8 @@ def sampled(
                 value = np.take(data, np.nan_to_num(args[0]).clip(0, len(data) - 1).astype(int))
             else:
                 value = _RULES[op][0](*args)
+                if op in ("add", "sub"):  # what rounding leaves of a zero has no size
+                    value = np.where(abs(value) < 1e-10 * abs(args[0]), 0, value)
             values.append(np.asarray(value, float))
     return values
 
@@ -125,14 +127,19 @@ class Needs:
         return _HEADROOM * largest(values, 1) or math.inf
 
     def shift(self, index: int) -> int:
-        """The least that resolves a value, unless that leaves no room for where it matters."""
+        """The least that resolves a value, unless saturating would then do more harm."""
         op, args, _ = self.nodes[index]
-        sizes = abs(self.values[index])
+        sizes, effects = abs(self.values[index]), abs(self.effects[index])
         for arg in args if op in ("add", "sub") else ():
             sizes = np.fmax(sizes, abs(self.values[arg]))
+        shift, steepest = self._resolving(effects, index), largest(effects)
         with np.errstate(all="ignore"):
-            matters = np.where(abs(self.effects[index]) * sizes > 1, sizes, 0)
-        return min(self._resolving(self.effects[index], index), capacity(2 * largest(matters, 1)))
+            while shift > -100:
+                lost = effects * sizes * (sizes * 2.0 ** (shift - 29) - 1)
+                if largest(np.maximum(lost, 0), 1) <= max(steepest * 2.0**-shift, 1):
+                    break
+                shift -= 1
+        return shift
 
     def factor_shift(self, product: int, place: int) -> int:
         """What one argument of a product or a quotient needs for its part in it."""
@@ -147,8 +154,9 @@ class Needs:
             return math.log2(largest(self.effects[index] * self.values[index]) + 1)
 
     def _resolving(self, effects: np.ndarray, index: int) -> int:
-        least = capacity(largest(self.values[index]) or 1.0, 8)
-        return max(-capacity(largest(effects), 0), least)
+        if steepest := largest(effects):
+            return max(-capacity(steepest, 0), capacity(largest(self.values[index]) or 1.0, 8))
+        return capacity((largest(self.values[index], 0.75) or 1.0) / _RELATIVE, 0)  # never taken
 
     def _seed(self, index: int, effects: np.ndarray | float) -> None:
         self.effects[index] += effects * self._rng.choice([-1, 1], self.effects[index].shape)
@@ -178,7 +186,5 @@ class Needs:
             slopes = np.interp(args[0], grid, np.gradient(knots, grid), 0, 0)
             self.effects[arg_nodes[0]] += effect * slopes
         elif op in _RULES and op not in _TRUTHS:
-            if not effect.any():  # a branch that no sample takes
-                self._seed(index, _RELATIVE / (largest(value, 0.75) or 1.0))
             for arg, slope in zip(arg_nodes, _RULES[op][1](value, *args), strict=True):
                 self.effects[arg] += np.where(effect != 0, effect * slope, 0)

@@ -22,6 +22,10 @@ def build(
     certify: Annotated[
         bool, Option("--certify", help="Prove it too, and train again where the proof fails.")
     ] = False,
+    budget: Annotated[
+        int | None,
+        Option(help="The most instructions in a step on --target. Chooses the size and precision."),
+    ] = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -31,4 +35,5 @@ def build(
         parts = [train.summary(built), emit_c.summary(built.emitted, with_audit=False)]
         return "\n".join(parts + ([proof_summary(built.proof)] if built.proof else []))
 
-    finish(lambda: run_training(vglgen.build, model, options | {"certify": certify}), summary, json)
+    options |= {"certify": certify, "budget": budget}
+    finish(lambda: run_training(vglgen.build, model, options), summary, json)

@@ -18,7 +18,7 @@ ControllerFile = Annotated[
 Target = Annotated[
     str | None,
     Option(
-        help="Also run and measure the C on an emulated cortex-m0, cortex-m4, cortex-m7 or rv32."
+        help="Also run and measure the C on an emulated cortex-m0, -m3, -m4, -m7 or rv32."
     ),
 ]
 Extras = Annotated[
@@ -31,8 +31,9 @@ Extras = Annotated[
 
 def emitting_options(
     precision: Annotated[
-        Literal["float", "double"], Option(help="The C type of numbers.")
-    ] = "float",
+        Literal["float", "double", "fixed"] | None,
+        Option(help="The C's numbers: float by default. fixed needs no FPU."),
+    ] = None,
     extras: Extras = "",
     target: Target = None,
 ) -> None:
@@ -42,7 +43,7 @@ def emitting_options(
 @takes(emitting_options)
 def emit_c(file: ControllerFile = None, json: Json = False, **options: Any) -> None:
     """Write a controller as C, compile it, and check it in closed loop."""
-    finish(lambda: vglgen.emit_c(file, **options), summary, json)
+    finish(lambda: vglgen.emit_c(file, **options | {"precision": options["precision"] or "float"}), summary, json)
 
 
 def verify(
@@ -66,7 +67,7 @@ def summary(result: "Emitted", with_audit: bool = True) -> str:
         f"  files     {', '.join(map(str, result.sources))}",
         *(f"            {path}" for path in result.extras),
     ]
-    if with_audit and not (result.verdict and result.verdict.passed):
+    if result.precision == "fixed" or with_audit and not (result.verdict and result.verdict.passed):
         lines += audit_lines(result.verdict, result.file)
     if not result.finished:
         lines.append(
@@ -78,4 +79,9 @@ def summary(result: "Emitted", with_audit: bool = True) -> str:
             f"  per step  {chip.least_instructions} to {chip.most_instructions} instructions",
             f"  bytes     {chip.flash} of flash, {chip.ram} of RAM, {chip.stack} of stack",
         ]
+        if fixed := result.fixed_instructions:
+            lines.append(
+                f"  no FPU    --precision fixed would take {fixed} instructions, "
+                f"{chip.most_instructions / fixed:.1f} times fewer"
+            )
     return "\n".join(lines)

@@ -1,9 +1,12 @@
 """What the commands do with a verdict."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from vglgen.audit.audit import audit
+from vglgen.compiler.numbers import Precision
+from vglgen.export.fixed.auditing import integer_audit
 from vglgen.saved.controller import TrainedController
 
 
@@ -14,6 +17,15 @@ def audited(controller: TrainedController) -> TrainedController:
     return replace(
         controller, verdict=audit(controller.system, controller.policy, controller.weights).verdict
     )
+
+
+def audited_in(
+    controller: TrainedController, precision: Precision, sources: Mapping[str, bytes]
+) -> TrainedController:
+    """Fixed point rounds too much for the float controller's verdict to stand for it."""
+    if precision != "fixed":
+        return controller
+    return replace(controller, verdict=integer_audit(controller, sources).verdict)
 
 
 def may_be_handed_over(controller: TrainedController) -> bool:

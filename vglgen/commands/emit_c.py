@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vglgen.audit.verdict import AuditFailed, Verdict
-from vglgen.commands.auditing import audited, may_be_handed_over
+from vglgen.commands.auditing import audited, audited_in, may_be_handed_over
 from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
@@ -17,6 +17,11 @@ from vglgen.export.verification import Verification, verify_sources
 from vglgen.io.outputs import write_outputs
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import load
+
+_ROUNDING_FAILS = (
+    "That is in fixed point, so no C was written. Use --precision float, or train it with more to "
+    "spare, as by model.margins or another --seed."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Emitted(Verification):
     footprint: Footprint | None = None
     extras: tuple[Path, ...] = ()
     backups: tuple[Path, ...] = ()  # of files that someone had edited
+    fixed_instructions: int | None = None  # on a target with no FPU: the most, were it fixed point
 
 
 def emit_c(
@@ -73,6 +79,7 @@ def verify(
     sources = {source.name: source.read_bytes() for source in paths}
     precision = precision_of(sources[paths[0].name])
     verification, measured = _check(controller, sources, precision, target, compiler)
+    controller = audited_in(controller, precision, sources)
     return Emitted(
         **vars(verification),
         file=path,
@@ -80,6 +87,7 @@ def verify(
         finished=controller.record.finished,
         verdict=controller.verdict,
         footprint=measured,
+        fixed_instructions=_in_fixed_point(controller, precision, target),
     )
 
 
@@ -103,6 +111,10 @@ def checked_sources(
     """Every file to write beside `path`, once the C has passed its checks."""
     folder, sources = path.parent, encoded_source(controller, precision)
     verification, measured = _check(controller, sources, precision, target)
+    if (judged := audited_in(controller, precision, sources)) is not controller:
+        if judged.verdict and not may_be_handed_over(judged):
+            raise AuditFailed(judged.verdict, path, _ROUNDING_FAILS)
+        controller, sources = judged, encoded_source(judged, precision)  # its header has the verdict
     # Extras from an earlier run are renewed, or they would go on holding the earlier controller.
     chosen = extras_named(extras) | extras_present(folder, controller.problem.name)
     code, more = (
@@ -117,6 +129,7 @@ def checked_sources(
         verdict=controller.verdict,
         footprint=measured,
         extras=tuple(more),
+        fixed_instructions=_in_fixed_point(controller, precision, target),
     )
 
 
@@ -131,3 +144,14 @@ def _check(
     if target is None:
         return verification, None
     return verification, footprint(controller, target, precision, sources, compiler)
+
+
+def _in_fixed_point(
+    controller: TrainedController, precision: Precision, target: str | None
+) -> int | None:
+    if target is None or precision == "fixed" or target_named(target).hardware:
+        return None
+    try:
+        return footprint(controller, target, "fixed", effort=0.2).most_instructions
+    except InputError:  # it has no form in fixed point
+        return None

@@ -14,6 +14,7 @@ from vglgen.audit.audit import Audit, audit
 from vglgen.compiler.numbers import Precision
 from vglgen.evidence.outcomes import SuccessRule
 from vglgen.export.compiled import CompiledController
+from vglgen.export.fixed.auditing import integer_audit
 from vglgen.export.source import encoded_source
 from vglgen.loop.drives import Drive, regulator_drive
 from vglgen.loop.simulation import ReferencePlant, Trajectories
@@ -88,6 +89,8 @@ class Bench:
     @cached_property
     def audit(self) -> Audit:
         own, plant = self.controller, self.system if self.other else None
+        if self.precision == "fixed":
+            return integer_audit(own, self.sources, plant)
         return audit(own.system, own.policy, own.weights, plant)
 
     @cached_property

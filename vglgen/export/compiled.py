@@ -52,6 +52,12 @@ class CompiledController:
         given = self._ffi.NULL if applied is None else self._rows("u", applied)
         self._library.reset_all(self._memories, count, given)
 
+    @property
+    def words(self) -> np.ndarray:
+        """In fixed point, each copy's memory is a row of integers. Writing to this changes them."""
+        buffer = self._ffi.buffer(self._memories, self._count * self.memory_bytes)
+        return np.frombuffer(buffer, np.int32).reshape(self._count, -1)
+
     def restart(self, rows: np.ndarray) -> None:
         """Reset only the copies with these indices."""
         first = self._ffi.cast("char *", self._memories)

@@ -47,7 +47,7 @@ _SECONDS = {
 
 
 class _Run(NamedTuple):
-    """Recorded steps of the compiled controller, one per row."""
+    """Recorded steps of the compiled controller, one per row, in its own numbers."""
 
     x: np.ndarray
     p: np.ndarray
@@ -98,18 +98,20 @@ def extra_files(
     if not extras:
         return {}
     name, system = controller.problem.name, controller.system
-    run = _record(CompiledController(system, sources, precision), precision)
+    compiled = CompiledController(system, sources, precision)
+    run = _record(compiled, precision)
     values = description(controller, precision) | {"extras": extras, "run": run}
     unit = _SECONDS.get(system.problem.time_unit)
     values["seconds"] = unit and unit * system.problem.dt  # the sample time, if its unit is known
 
     def text(template: str, **more: Any) -> bytes:
-        return sealed(render(f"extras/{template}.j2", **values, **more)).encode()
+        return sealed(render(f"extras/{template}.j2", **values | more)).encode()
 
     selftest = {f"{name}_selftest.{end}": text(f"selftest.{end}") for end in "hc"}
     files = selftest.copy() if "selftest" in extras else {}
     if "example" in extras:
-        files[f"{name}_example.c"] = text("example.c", plant=_plant(system, precision))
+        reals: Precision = "double" if precision == "fixed" else precision
+        files[f"{name}_example.c"] = text("example.c", plant=_plant(system, reals), real=reals)
     if "cmake" in extras:
         files["CMakeLists.txt"] = text("CMakeLists.txt")
     if "arduino" in extras:
@@ -118,7 +120,8 @@ def extra_files(
         library["examples/Loop/Loop.ino"] = text("sketch.ino")
         files |= {f"arduino/{name}/{file}": content for file, content in library.items()}
     if "fmu" in extras:
-        files[f"{name}.fmu"] = fmu(sources, values, np.r_[run.x[0], run.p[0]].tolist())
+        starts = map(compiled.encoding.decoded, ("input", "p"), (run.x[0], run.p[0]))
+        files[f"{name}.fmu"] = fmu(sources, values, np.concatenate(list(starts)).tolist())
     return files
 
 
@@ -131,8 +134,8 @@ def _record(compiled: CompiledController, precision: Precision) -> _Run:
         replace(episodes, noise=episodes.noise[:_STEPS]), compiled.drive
     )
     columns, steps = np.nonzero(driven.alive.T)
-    x = driven.seen[steps, :, columns][:, compiled.inputs].astype(compiled.dtype)
-    p = driven.told[steps, :, columns][:, compiled.parameters].astype(compiled.dtype)
+    x = driven.seen[steps, :, columns][:, compiled.inputs]
+    p = driven.told[steps, :, columns][:, compiled.parameters]
     spoiled, results = max(len(x) - 3, 0), []
     for k, step in enumerate(steps):
         if step == 0:
@@ -140,9 +143,9 @@ def _record(compiled: CompiledController, precision: Precision) -> _Run:
         results.append(compiled.step(np.r_[np.nan, x[k, 1:]] if k == spoiled else x[k], p[k]))
     u, flags = map(np.concatenate, zip(*results, strict=True))
     resets = (steps == 0).astype(int).tolist()
-    return _Run(
-        x, p, u, flags.tolist(), resets, spoiled, command_tolerances(system, u.T, precision)
-    )
+    tolerances = command_tolerances(system, u.T, precision)
+    x, p, u = map(compiled.encoding.encoded, ("input", "p", "u"), (x, p, u))
+    return _Run(x, p, u, flags.tolist(), resets, spoiled, tolerances)
 
 
 def _plant(system: System, precision: Precision) -> _Plant:

@@ -18,9 +18,10 @@ from vglgen.loop.wiring import Wiring
 from vglgen.saved.controller import TrainedController
 
 # Of a control's range, and of the mean cost.
-_COMMAND_TOLERANCE = {"float": 2e-4, "double": 1e-9}
+_COMMAND_TOLERANCE = {"float": 2e-4, "double": 1e-9, "fixed": 4e-4}
 _ESTIMATING = 25  # times the tolerance, where rounding passes through an estimator's memory
-_COST_TOLERANCE = {"float": 1e-3, "double": 1e-7}
+_FINER = {"float": "double", "double": "double", "fixed": "float"}
+_COST_TOLERANCE = {"float": 1e-3, "double": 1e-7, "fixed": 3e-3}
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ def verify_sources(
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
     compare = (
         _compare_estimating
-        if system.problem.sensors or system.problem.dead_time
+        if system.problem.sensors or system.problem.dead_time or precision == "fixed"
         else _compare_commands
     )
     error = compare(controller, episodes, driven, precision)
-    _compare_costs(driven.costs, simulated.costs, _COST_TOLERANCE[precision])
+    _compare_costs(driven.costs, simulated.costs, precision)
     _probe_bad_input(compiled, episodes)
     compare_text(sources, controller_source(controller, precision))
     costs = float(driven.costs.mean()), float(simulated.costs.mean())
@@ -147,21 +148,21 @@ def _compare_estimating(
         raise CheckFailed(
             f"On the same readings, the commands of the C and of Python differ by {error:.2g} of "
             "their range. If the C was edited or is stale, run 'vglgen emit-c'; otherwise try "
-            "--precision double."
+            f"--precision {_FINER[precision]}."
         )
     return error
 
 
-def _compare_costs(driven: np.ndarray, simulated: np.ndarray, tolerance: float) -> None:
+def _compare_costs(driven: np.ndarray, simulated: np.ndarray, precision: Precision) -> None:
     """An episode that starts on a watershed may go either way, so sampling error is allowed."""
     with np.errstate(invalid="ignore"):
-        differences = driven - simulated
+        differences, tolerance = driven - simulated, _COST_TOLERANCE[precision]
         allowed = tolerance * abs(simulated).mean() + 2 * differences.std() / len(driven) ** 0.5
     if not (np.isfinite(differences).all() and abs(differences.mean()) <= allowed + 1e-30):
         raise CheckFailed(
             f"In closed loop the C costs {driven.mean():.7g} and Python {simulated.mean():.7g}. "
             "If either is not finite, the controller loses the plant: train it again. "
-            "Otherwise try --precision double."
+            f"Otherwise try --precision {_FINER[precision]}."
         )
 
 
@@ -184,11 +185,14 @@ def _probe_bad_input(compiled: CompiledController, episodes: Episodes) -> None:
     low, high = system.actuators.extent
     within = (low <= u) & (u <= high)
     for i in system.problem.switched:
-        within[:, i] = np.isin(u[:, i], np.array(system.problem.controls[i].levels, u.dtype))
+        levels = np.array(system.problem.controls[i].levels, u.dtype)
+        step = 2.0 ** -compiled.encoding.shifts["u"][i] if compiled.encoding.fixed else 0
+        within[:, i] = (abs(u[:, i, None] - levels) <= step).any(axis=1)
     flagged = np.where(np.isfinite(probes).all(axis=1), flags, flags & BAD_INPUT) != 0
     if system.problem.sensors:  # a reading that is absent or wild is passed over
         readings = probes[:, : len(compiled.inputs)]
-        flagged |= (np.isnan(readings) | (abs(readings) == 1e38)).any(axis=1)
+        absent = ~np.isfinite(readings) if compiled.encoding.fixed else np.isnan(readings)
+        flagged |= (absent | (abs(readings) == 1e38)).any(axis=1)
     if not (flagged.all() and np.isfinite(u).all() and within.all()):
         raise CheckFailed(
             "On a NaN, infinite or huge input the C raises no flag or leaves its limits. "

@@ -16,6 +16,7 @@ METHODS = {
     **dict.fromkeys(("td", "hdp", "adhdp", "reinforce"), "thesis"),
     **dict.fromkeys(("ppo", "trpo", "a2c", "sac", "td3", "ddpg"), "deep"),
 }
+LINEAR = (0,)  # as the hidden layers: there are none
 
 
 def method_module(method: str) -> ModuleType:
@@ -62,7 +63,11 @@ class Settings:
             if getattr(self, name) is not None:
                 value = whole_number(getattr(self, name), name, what=f"--{name}")
                 object.__setattr__(self, name, value)
-        if self.hidden is not None:
+        if self.hidden is not None and tuple(self.hidden) == LINEAR:
+            if self.method != "auto":
+                raise InputError(f"--hidden 0 is for the method auto, and not for '{self.method}'.")
+            object.__setattr__(self, "hidden", LINEAR)
+        elif self.hidden is not None:
             whole_number(len(self.hidden), "hidden layers", what="The number of hidden layers")
             widths = [whole_number(n, "hidden units", what="A layer's width") for n in self.hidden]
             object.__setattr__(self, "hidden", tuple(widths))

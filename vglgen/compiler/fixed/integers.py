@@ -118,7 +118,7 @@ class Integer:
         return self.apply("and", (self, b), 0, self.high & b.high)
 
     def __or__(self, b: "Integer") -> "Integer":
-        if not (self.high and b.high):
+        if not (self.high and b.high) or self.node == b.node:
             return self if self.high else b
         return self.apply("or", (self, b), self.low | b.low, 1)
 

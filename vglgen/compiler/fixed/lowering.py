@@ -5,7 +5,9 @@ resolution that it needs, the value is saturated.
 """
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +73,29 @@ class _Lowering:
             for name, size in formula.inputs
         }
         self.values: list[Any] = []
+        self.missing: dict[int, Integer] = {}  # whether a value would be a NaN, if it can be
         for index, node in enumerate(self.nodes):
             method = getattr(self, "_odd" if node.op in _ODD else f"_{node.op}")
             value = method(index, node, *(self.values[arg] for arg in node.args))
+            value = self._as_if_nan(index, node, value)
             if isinstance(value, Fixed) and value.exact is None and len(set(value.ends)) == 1:
                 value = Fixed.of(self.graph, value.ends[0])
             self.values.append(value)
+
+    def _as_if_nan(self, i: int, node: Node, value: Any) -> Any:
+        """A missing input spreads as a NaN does, and makes comparisons false."""
+        flags = [self.missing[arg] for arg in node.args if arg in self.missing]
+        if node.op == "input" and self.slots[node.data[0]][node.data[1]].optional:
+            given = self.inputs[node.data[0]][node.data[1]]
+            self.missing[i] = given.apply("lt", (given, -MOST), 0, 1)
+        elif flags and node.op == "select":
+            yes, no = (self.missing.get(arg, 0) for arg in node.args[1:])
+            self.missing[i] = _truth(self.values[node.args[0]]).pick(yes, no)
+        elif flags and node.op in ("lt", "le", "eq"):
+            return Fixed(value.integer & ~reduce(operator.or_, flags), 0)
+        elif flags:
+            self.missing[i] = reduce(operator.or_, flags)
+        return value
 
     def _const(self, i: int, node: Node) -> Fixed:
         return Fixed.of(self.graph, node.data)
@@ -153,8 +172,6 @@ class _Lowering:
     # Comparisons
 
     def _lt(self, i: int, node: Node, a: Fixed, b: Fixed) -> Fixed:
-        if (present := self._presence(node, b)) is not None:
-            return Fixed(present, 0)
         varying = [(v, n) for v, n in zip((a, b), node.args, strict=True) if v.exact is None]
         if len(varying) == 1:
             shift = varying[0][0].shift
@@ -182,14 +199,7 @@ class _Lowering:
             return nearest if exact == nearest.low else None
         return nearest.of(math.ceil(exact) if on_right == (op == "lt") else math.floor(exact))
 
-    def _presence(self, node: Node, limit: Fixed) -> Integer | None:
-        """`fabs(y) < huge` is how a formula asks whether an optional input is there."""
-        op, args, _ = self.nodes[node.args[0]]
-        if op != "fabs" or self.nodes[args[0]].op != "input" or (limit.exact or 0) < 1e20:
-            return None
-        name, k = self.nodes[args[0]].data
-        given = self.inputs[name][k]
-        return given.apply("le", (-MOST, given), 0, 1) if self.slots[name][k].optional else None
+
 
     def _not(self, i: int, node: Node, a: Fixed) -> Fixed:
         return Fixed(~_truth(a), 0)

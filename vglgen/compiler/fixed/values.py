@@ -83,8 +83,8 @@ def product(a: Factor, b: Factor, need: int) -> Fixed:
     first, second = (min(f.value.shift, f.value.filling(30)) for f in held)
     shift = max(need, capacity(held[0].value.size * held[1].value.size))
     drop = min(max(first + second - shift, 0), 30)
-    x, y = held[0].value.at(first, HALF), held[1].value.at(second, HALF)  # type: ignore[assignment]
-    return Fixed(times_shifted(x, y, x.of(drop)), first + second - drop)  # type: ignore
+    one, other = held[0].value.at(first, HALF), held[1].value.at(second, HALF)
+    return Fixed(times_shifted(one, other, one.of(drop)), first + second - drop)
 
 
 def _products(a: Factor, b: Factor, need: int) -> Iterator[Fixed]:
@@ -105,4 +105,5 @@ def _products(a: Factor, b: Factor, need: int) -> Iterator[Fixed]:
             yield Fixed(result, first + second - 16)
     first, second = (f.value.filling(31) for f in (a, b))
     if first + second - 32 >= need + 1:
-        yield Fixed(times_long(a.value.at(first), b.value.at(second)), first + second - 32)
+        result = times_long(a.value.at(first), b.value.at(second))
+        yield Fixed(result.at_least(0) if square else result, first + second - 32)

@@ -33,6 +33,14 @@ def build(
 
     def summary(built: "Built") -> str:
         parts = [train.summary(built), emit_c.summary(built.emitted, with_audit=False)]
+        if built.tried:
+            parts.append(f"For a budget of {budget} instructions, it tried")
+            parts.append("  hidden    precision        cost  instructions")
+            parts += [
+                f"  {','.join(map(str, each.hidden)):<9} {each.precision:<9} {each.cost:>11.6g}  "
+                f"{each.instructions:>12}{'  (fails its audit)' * bool(each.failure)}"
+                for each in built.tried
+            ]
         return "\n".join(parts + ([proof_summary(built.proof)] if built.proof else []))
 
     options |= {"certify": certify, "budget": budget}

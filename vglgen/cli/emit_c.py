@@ -17,9 +17,7 @@ ControllerFile = Annotated[
 ]
 Target = Annotated[
     str | None,
-    Option(
-        help="Also run and measure the C on an emulated cortex-m0, -m3, -m4, -m7 or rv32."
-    ),
+    Option(help="Also run and measure the C on an emulated cortex-m0, -m3, -m4, -m7 or rv32."),
 ]
 Extras = Annotated[
     str,
@@ -43,7 +41,11 @@ def emitting_options(
 @takes(emitting_options)
 def emit_c(file: ControllerFile = None, json: Json = False, **options: Any) -> None:
     """Write a controller as C, compile it, and check it in closed loop."""
-    finish(lambda: vglgen.emit_c(file, **options | {"precision": options["precision"] or "float"}), summary, json)
+    finish(
+        lambda: vglgen.emit_c(file, **options | {"precision": options["precision"] or "float"}),
+        summary,
+        json,
+    )
 
 
 def verify(

@@ -23,7 +23,7 @@ def trial_options(
     ] = None,
     seed: Annotated[int, Option(help="Chooses the random starts and noise.")] = 0,
     precision: Annotated[
-        str | None, Option(help="float or double; by default, that of the C beside the file.")
+        str | None, Option(help="float, double or fixed; by default, as the C beside the file.")
     ] = None,
 ) -> None:
     """Only its signature is used."""

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -30,6 +30,9 @@ def sweep(
         ),
     ] = None,
     target: Annotated[str, Option(help="The core whose instructions are counted.")] = "cortex-m4",
+    precision: Annotated[
+        Literal["float", "double", "fixed"], Option(help="The numbers of the C that is counted.")
+    ] = "float",
     seed: Annotated[int, Option(help="Trial N trains with this seed plus N.")] = 0,
     workers: Annotated[int | None, Option(help="Local processes; one per core by default.")] = None,
     scheduler: Annotated[
@@ -44,7 +47,18 @@ def sweep(
     def job() -> "Swept":
         settings = _settings(vary) if vary else None
         return vglgen.sweep(
-            model, trials, budget, settings, target, seed, workers, scheduler, window, out, _show
+            model,
+            trials,
+            budget,
+            settings,
+            target,
+            seed,
+            workers,
+            scheduler,
+            window,
+            out,
+            _show,
+            precision,
         )
 
     finish(job, _summary, json)

@@ -25,7 +25,9 @@ def training_options(
     ] = None,
     seed: Annotated[int | None, Option(help="0 by default. A seed gives one controller.")] = None,
     method: Annotated[str | None, Option(help="auto by default; see docs/commands.md.")] = None,
-    hidden: Annotated[str | None, Option(help="Widths of the hidden layers, as in 32,32. 0 is linear.")] = None,
+    hidden: Annotated[
+        str | None, Option(help="Widths of the hidden layers, as in 32,32. 0 is linear.")
+    ] = None,
     iterations: Annotated[int | None, Option(help="Make exactly this many updates.")] = None,
     batch: Annotated[int | None, Option(help="Episodes per update.")] = None,
     threads: Annotated[int | None, Option(help="All cores by default.")] = None,

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vglgen.commands.certify import Certified, certify, moved, unproved_starts
+from vglgen.commands.certify import Certified, certify, check_provable, moved, unproved_starts
 from vglgen.commands.emit_c import Emitted, check_options
 from vglgen.commands.resume import keep
 from vglgen.commands.train import Progress, Trained, described, save, trained
 from vglgen.compiler.numbers import Precision
+from vglgen.errors import InputError
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
+from vglgen.limits import whole_number
 from vglgen.model.loading import ModelSource
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import serialised
+from vglgen.trials.budget import Budget, Tried
 
 _RETRAININGS, _PROOF_SECONDS = 2, 60.0
 
@@ -27,22 +30,32 @@ class Built(Trained):
     emitted: Emitted
     proof: Certified | None = None
     ok: bool = True  # False if a proof was asked for and is not whole
+    tried: tuple[Tried, ...] = ()  # for a budget
 
 
 def build(
     model: ModelSource,
     out: str | Path | None = None,
     on_progress: Progress = None,
-    precision: Precision = "float",
+    precision: Precision | None = None,
     extras: str | Sequence[str] = (),
     target: str | None = None,
     certify: bool = False,
+    budget: int | None = None,
     **options: Any,
 ) -> Built:
-    """`train`, then `emit_c`. The earlier controller and its C stay unless both succeed."""
-    check_options(precision, extras, target)
+    """`train`, then `emit_c`. The earlier controller and its C stay unless both succeed.
+
+    With a `budget` of instructions per step on the `target`, it chooses the size and the precision,
+    unless those are given. Otherwise the precision is float by default.
+    """
+    check_options(precision or "float", extras, target)
+    search = None if budget is None else _search(budget, target, precision, certify)
+    if certify:
+        check_provable(precision or "float")
     began = time.perf_counter()
-    controller, result = trained(model, out, on_progress, options)
+    controller, result = trained(model, out, on_progress, options, search)
+    precision = (search.precision if search else precision) or "float"
     with tempfile.TemporaryDirectory() as scratch:
         proof = None
         if certify:
@@ -56,7 +69,18 @@ def build(
         emitted = save(controller, result.file, precision, extras=extras, target=target)
         proof = proof and moved(proof, result.file)
     assert emitted
-    return Built(**vars(result), emitted=emitted, proof=proof, ok=not proof or proof.ok)
+    tried = tuple(search.tried) if search else ()
+    return Built(
+        **vars(result), emitted=emitted, proof=proof, ok=not proof or proof.ok, tried=tried
+    )
+
+
+def _search(budget: int, target: str | None, precision: Precision | None, certify: bool) -> Budget:
+    if target is None:
+        raise InputError("--budget counts the instructions of one core. Name it with --target.")
+    if certify:
+        raise InputError("--certify may train again, and so cannot go with --budget. Run it after.")
+    return Budget(whole_number(budget, "iterations", what="--budget"), target, precision)
 
 
 def _best_proved(

@@ -62,7 +62,7 @@ def certify(
     path = controller_path(file)
     controller, content = load(path), path.read_bytes()
     precision = precision or precision_beside(path, controller.problem.name) or "float"
-    check_precision(precision)
+    check_provable(precision)
     check_writable(path.parent)
     _check_c_beside(path, controller, precision)
 
@@ -88,6 +88,15 @@ def moved(proof: Certified, file: Path) -> Certified:
     return replace(
         proof, file=file, certificate=certificate_path(file), replay=_replay(file, proof)
     )
+
+
+def check_provable(precision: str) -> None:
+    check_precision(precision)
+    if precision == "fixed":
+        raise InputError(
+            "A proof covers float and double, but not fixed point. With --precision float, it is "
+            "of the same law in float."
+        )
 
 
 def valid_certificate(file: str | Path) -> Certificate | None:

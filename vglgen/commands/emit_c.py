@@ -114,7 +114,10 @@ def checked_sources(
     if (judged := audited_in(controller, precision, sources)) is not controller:
         if judged.verdict and not may_be_handed_over(judged):
             raise AuditFailed(judged.verdict, path, _ROUNDING_FAILS)
-        controller, sources = judged, encoded_source(judged, precision)  # its header has the verdict
+        controller, sources = (
+            judged,
+            encoded_source(judged, precision),
+        )  # its header has the verdict
     # Extras from an earlier run are renewed, or they would go on holding the earlier controller.
     chosen = extras_named(extras) | extras_present(folder, controller.problem.name)
     code, more = (

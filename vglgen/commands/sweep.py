@@ -13,7 +13,9 @@ import optuna
 import sqlalchemy
 
 from vglgen.commands.locate import GENERATED
+from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
+from vglgen.export.source import check_precision
 from vglgen.export.targets import target_named
 from vglgen.io.files import check_writable
 from vglgen.io.outputs import unclaimed, write_outputs
@@ -57,6 +59,7 @@ def sweep(
     window: int = 8,
     out: str | Path | None = None,
     on_trial: Callable[[Trial], None] = lambda trial: None,
+    precision: Precision = "float",
 ) -> Swept:
     """Train until `out` holds `trials` trials, and keep the cheapest within `budget` instructions.
 
@@ -73,6 +76,7 @@ def sweep(
         available_cores() if workers is None else workers, "threads", 1, "--workers"
     )
     target_named(target)
+    check_precision(precision)
     space = search_space(DEFAULT_VARY if vary is None else vary)
     problem = replace(load_problem(model))  # without its caches, since it goes to the workers
     folder = GENERATED / problem.name / "sweep" if out is None else Path(out)
@@ -84,7 +88,8 @@ def sweep(
             folder,
             space,
             seed,
-            {"model": digest, "target": target, "version": f"{release}, format {FORMAT}"},
+            {"model": digest, "target": target, "version": f"{release}, format {FORMAT}"}
+            | ({} if precision == "float" else {"precision": precision}),
         )
         before = study.finished()
         trials = max(trials, max(before, default=0) + 1)
@@ -94,7 +99,9 @@ def sweep(
                 study.run(
                     trials,
                     window,
-                    lambda s: pool.submit(run_trial, problem, training_options(s), target, release),
+                    lambda s: pool.submit(
+                        run_trial, problem, training_options(s), target, precision, release
+                    ),
                     on_trial,
                 )
         finished = list(study.finished().values())
@@ -146,7 +153,7 @@ def _keep_best(
     if best is None:
         raise CheckFailed(
             f"No trial fits {budget} instructions per step, so {file} was not written: the "
-            f"smallest takes {edge[0].instructions}. Raise --budget, or try --vary hidden=2/4."
+            f"smallest takes {edge[0].instructions}. Raise --budget, or try --vary hidden=0/2/4."
         )
     content = best.file.read_bytes() if best.file and best.file.is_file() else b""
     if hashlib.sha256(content).hexdigest() != best.sha256:

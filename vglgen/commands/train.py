@@ -21,6 +21,7 @@ from vglgen.learn.settings import Settings
 from vglgen.learn.training import Stopped, train_controller
 from vglgen.limits import check_product
 from vglgen.model.loading import ModelSource, load_problem
+from vglgen.problem import Problem
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import serialised
 
@@ -87,7 +88,11 @@ def save(
 
 
 def trained(
-    model: ModelSource, out: str | Path | None, on_progress: Progress, options: dict[str, Any]
+    model: ModelSource,
+    out: str | Path | None,
+    on_progress: Progress,
+    options: dict[str, Any],
+    trainer: Callable[[Problem, Settings, Progress], TrainedController] | None = None,
 ) -> tuple[TrainedController, Trained]:
     began = time.perf_counter()
     problem = load_problem(model)
@@ -98,7 +103,7 @@ def trained(
     check_product("horizon × hidden units", problem.horizon, sum(settings.hidden or ()))
     check_product("horizon × batch", problem.horizon, settings.batch or 0)
     try:
-        controller = train_controller(problem, settings, on_progress)
+        controller = (trainer or train_controller)(problem, settings, on_progress)
     except Stopped as stopped:
         raise keep(stopped.controller, file) from None
     if controller.verdict and not may_be_handed_over(controller):

@@ -15,7 +15,9 @@ from vglgen.problem import Problem
 class Encoding:
     """The arrays are "x", "p", "u" and the step's "input", which is `y` if there are sensors."""
 
-    def __init__(self, problem: Problem, sources: Mapping[str, bytes], precision: Precision) -> None:
+    def __init__(
+        self, problem: Problem, sources: Mapping[str, bytes], precision: Precision
+    ) -> None:
         signals = problem.inputs, problem.states, problem.told, problem.controls
         self.sizes = dict(zip(("input", "x", "p", "u"), map(len, signals), strict=True))
         self.fixed = precision == "fixed"

@@ -81,7 +81,9 @@ def description(controller: TrainedController, precision: Precision) -> dict[str
 def _in_fixed_point(controller: TrainedController, values: dict[str, Any]) -> dict[str, Any]:
     formats = formats_of(controller)
     covered = []
-    for (low, high), slot in zip(values["region"], formats.slots["x"] + formats.slots["p"], strict=True):
+    for (low, high), slot in zip(
+        values["region"], formats.slots["x"] + formats.slots["p"], strict=True
+    ):
         ends = math.floor(math.ldexp(low, slot.shift)), math.ceil(math.ldexp(high, slot.shift))
         covered.append((max(ends[0], slot.low), min(ends[1], slot.high)))
     return {

@@ -1,5 +1,6 @@
 """One trial, as a worker runs it. It needs no shared files, and compiles for its own CPU."""
 
+import math
 import threading
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -7,11 +8,15 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
+from vglgen.export.fixed.auditing import integer_audit
 from vglgen.export.footprint import footprint
+from vglgen.export.source import encoded_source
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
 from vglgen.problem import Problem
+from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import serialised
 
 # CasADi's expressions are not safe across threads, and a Dask worker may have several.
@@ -31,21 +36,40 @@ class Result:
     failure: str = ""  # of its audit
 
 
-def run_trial(problem: Problem, options: dict[str, Any], target: str, driver: str) -> Result:
+def run_trial(
+    problem: Problem, options: dict[str, Any], target: str, precision: Precision, driver: str
+) -> Result:
     if version("vglgen") != driver:
         raise InputError(f"A worker has vglgen {version('vglgen')}. Install {driver} there too.")
     with _ONE_AT_A_TIME, threadpool_limits(1):
         try:
             controller = train_controller(problem, Settings.of(**options, threads=1))
-            chip = footprint(controller, target)
         except CheckFailed as error:
-            # A compiler that is broken, or stopped with its worker, says nothing of the trial.
-            if str(error).startswith("The C does not compile"):
-                raise
-            return Result(str(error))
-    assert controller.verdict
-    keeps = all(each.kind != "breaks a constraint" for each in controller.verdict.failures)
-    failure = next((each.text for each in controller.verdict.failures), "")
+            return failed(error)
+        return measured(controller, target, precision)
+
+
+def failed(error: CheckFailed) -> Result:
+    # A compiler that is broken, or stopped with its worker, says nothing of the trial.
+    if str(error).startswith("The C does not compile"):
+        raise error
+    return Result(str(error))
+
+
+def measured(
+    controller: TrainedController, target: str, precision: Precision, budget: float = math.inf
+) -> Result:
+    """In fixed point it is audited again, unless it is over the `budget` anyway."""
+    sources, verdict = encoded_source(controller, precision), controller.verdict
+    assert verdict
+    try:
+        chip = footprint(controller, target, precision, sources)
+    except CheckFailed as error:
+        return failed(error)
+    if precision == "fixed" and verdict.passed and chip.most_instructions <= budget:
+        verdict = integer_audit(controller, sources).verdict
+    keeps = all(each.kind != "breaks a constraint" for each in verdict.failures)
+    failure = next((each.text for each in verdict.failures), "")
     cost = controller.record.scores["cost"]
     return Result(
         "", serialised(controller), cost, chip.most_instructions, chip.flash, keeps, failure

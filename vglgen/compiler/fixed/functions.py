@@ -147,7 +147,10 @@ def curve(name: str, fine: bool) -> Function:
         return value.clamp(*_whole(np.array([exact.min(), exact.max()]) * 2**CURVE_SHIFT))
 
     return Function(
-        name + "_fine" * fine, f"{about}, from Q30 to Q29.", cubic if fine else straight, ((0, HALF),)
+        name + "_fine" * fine,
+        f"{about}, from Q30 to Q29.",
+        cubic if fine else straight,
+        ((0, HALF),),
     )
 
 

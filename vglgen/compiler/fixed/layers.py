@@ -34,8 +34,6 @@ class Layer:
     def outputs(self) -> int:
         return len(self.biases)
 
-
-
     @property
     def function(self) -> str:
         return f"vgl_{'long_' * self.long}product{self.outputs}x{self.inputs}"
@@ -116,7 +114,11 @@ def layer(
         rows, shifts = rows - lower, np.maximum(least + 16 - lower, most - 24)
 
     while True:
-        x = source.at(int(shifts[0])) if isinstance(source, Units) else packed(graph, source, shifts.tolist())
+        x = (
+            source.at(int(shifts[0]))
+            if isinstance(source, Units)
+            else packed(graph, source, shifts.tolist())
+        )
         weights = np.rint(np.ldexp(matrix, rows[:, None] - shifts + 16 * long)).astype(np.int64)
         constants = np.rint(np.ldexp(biases, rows)).astype(np.int64)
         terms = abs(weights) * [element.integer.size for element in x.elements]

@@ -165,7 +165,9 @@ class _Lowering:
     def _gather(self, i: int, node: Node, index: Fixed) -> Fixed:
         entries = [Fixed.of(self.graph, entry) for entry in node.data]
         size, need = max(entry.size for entry in entries), self.needs.shift(i)
-        shift = min(max(e.shift for e in entries), capacity(size, 15 if need < capacity(size, 15) else 30))
+        shift = min(
+            max(e.shift for e in entries), capacity(size, 15 if need < capacity(size, 15) else 30)
+        )
         table = tuple(entry.at(shift).low for entry in entries)
         return Fixed(index.at(0).clamp(0, len(table) - 1).entry(table), shift)
 
@@ -198,8 +200,6 @@ class _Lowering:
         if op == "eq":
             return nearest if exact == nearest.low else None
         return nearest.of(math.ceil(exact) if on_right == (op == "lt") else math.floor(exact))
-
-
 
     def _not(self, i: int, node: Node, a: Fixed) -> Fixed:
         return Fixed(~_truth(a), 0)

@@ -168,7 +168,9 @@ class Needs:
         effect[~np.isfinite(effect)] = 0
         if op in ("lt", "le", "eq"):
             gaps = abs(args[0] - args[1])
-            sizes = [largest(self.values[a], 0.75) for a in arg_nodes if self.nodes[a].op != "const"]
+            sizes = [
+                largest(self.values[a], 0.75) for a in arg_nodes if self.nodes[a].op != "const"
+            ]
             typical = min(largest(gaps, 0.75), max(sizes, default=0)) or 1.0
             for arg in arg_nodes:
                 self._seed(arg, np.where(gaps <= largest(gaps, 0.1), _RELATIVE / typical, 0))

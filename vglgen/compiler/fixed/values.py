@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vglgen.compiler.fixed.functions import times_long, times_short, times_shifted
+from vglgen.compiler.fixed.functions import times_long, times_shifted, times_short
 from vglgen.compiler.fixed.integers import HALF, MOST, Integer, constant
 from vglgen.compiler.fixed.needs import capacity
 from vglgen.compiler.graph import Graph

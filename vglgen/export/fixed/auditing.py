@@ -34,7 +34,9 @@ def integer_audit(
     in_float = Simulator(own, thaw(controller.policy), plant=other)
     delayed = compiled if any(compiled.delays) else None
 
-    def simulate(episodes: Episodes, weights: np.ndarray, script: np.ndarray | float = 0.0) -> Outcome:
+    def simulate(
+        episodes: Episodes, weights: np.ndarray, script: np.ndarray | float = 0.0
+    ) -> Outcome:
         return (in_float if delayed or np.ndim(script) else compiled)(episodes, weights, script)
 
     loop = ClosedLoop(ControlLaw(own, controller.loop.law.policy), other)

@@ -36,7 +36,8 @@ class Formats:
         self.system = system = controller.system
         self.controller, self.scales = controller, controller.design.scales
         problem, self.rng = system.problem, np.random.default_rng(0)
-        check_supported(problem)
+        if reason := unsupported(problem):
+            raise InputError(reason)
         seen, told, commands = self._sampled()
         self.slots: dict[str, list[Slot]] = {}
         self.samples: dict[str, np.ndarray] = {}
@@ -110,7 +111,9 @@ class Formats:
         spread[system.rows("clock", "wait")] = state[system.rows("clock", "wait")]
         for i, signal in enumerate(system.problem.states):
             spread[i, ::8] += (signal.period or 0) * rng.integers(-TURNS, TURNS, _SAMPLES // 8)
-        others = system.sample(rng, _SAMPLES, overshoot=0.1) if system.nw < 64 else episodes[columns]
+        others = (
+            system.sample(rng, _SAMPLES, overshoot=0.1) if system.nw < 64 else episodes[columns]
+        )
         elsewhere, foreseen = plant.observe(spread, others.context, others.noise[-1])
         return [np.c_[seen, elsewhere], np.c_[told, foreseen], np.tile(commands, 2)]
 
@@ -125,7 +128,9 @@ class Formats:
         for least, most, size in zip(low, high, reach, strict=True):
             shift = capacity(max([size, *(abs(e) for e in (least, most) if math.isfinite(e))]))
             first = math.ceil(math.ldexp(max(least, -size), shift))
-            slots.append(Slot(shift, first, max(math.floor(math.ldexp(min(most, size), shift)), first)))
+            slots.append(
+                Slot(shift, first, max(math.floor(math.ldexp(min(most, size), shift)), first))
+            )
         # Bounds that are far wider than what is used say nothing of the resolution that is needed.
         sizes = np.clip(4 * used, spans / 16, spans)[:, None]
         steps = np.array([[2.0**-slot.shift] for slot in slots])
@@ -170,7 +175,9 @@ class Formats:
         fine = _MEMORY * np.array(stage.filter.sizes)[:, None]
         self._add("estimate", state[:nx], seen[:nx], fine[:nx])
         self._add("hidden", hidden, values, fine[nx:])
-        self._add("before", [state[i] for i in stage._read], seen[stage._read], self._fine(stage._read))
+        self._add(
+            "before", [state[i] for i in stage._read], seen[stage._read], self._fine(stage._read)
+        )
         slots = []
         for sensor, row in zip(system.problem.sensors, readings, strict=True):
             low, high = np.nanquantile(row[1::2], [0, 1])
@@ -188,12 +195,14 @@ def formats_of(controller: TrainedController) -> Formats:
     return Formats(controller)
 
 
-def check_supported(problem: Problem) -> None:
+def unsupported(problem: Problem) -> str:
+    """Why there is no controller for it in fixed point, if there is none."""
     if problem.filter and not problem.filter.gains:
-        raise InputError(
+        return (
             "Fixed point cannot hold the covariance of this controller's Kalman filter. Use "
             "'vglgen build --precision fixed', which trains with a constant gain, or stay in float."
         )
+    return ""
 
 
 def _between(low: float, high: float) -> Slot:
@@ -221,7 +230,9 @@ def _on_grid(control: Signal, slot: Slot) -> Signal:
     if rate is not None and not control.levels:
         rate = math.ldexp(min(math.floor(math.ldexp(rate, slot.shift)), HALF), -slot.shift)
     low, high = (
-        snapped(math.ldexp(end, -slot.shift)) if abs(own) <= abs(math.ldexp(end, -slot.shift)) + 2.0**-slot.shift else own
+        snapped(math.ldexp(end, -slot.shift))
+        if abs(own) <= abs(math.ldexp(end, -slot.shift)) + 2.0**-slot.shift
+        else own
         for end, own in ((slot.low, control.low), (slot.high, control.high))
     )
     levels = tuple(map(snapped, control.levels))

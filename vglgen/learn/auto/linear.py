@@ -1,6 +1,5 @@
 """`--hidden 0`: the best linear law within the limits, which is the smallest controller."""
 
-import casadi as ca
 import numpy as np
 
 from vglgen.compiler.symbolic import to_function
@@ -21,7 +20,9 @@ _TIGHTENINGS = 2
 def learn_linear(session: Session) -> None:
     """The Riccati gain is best for small motions. A trained one allows for limits and for large ones."""
     if session.earlier and any(node.op == "each" for node in session.earlier.policy.nodes):
-        raise InputError("--init has hidden layers, so it cannot go with --hidden 0. Leave one out.")
+        raise InputError(
+            "--init has hidden layers, so it cannot go with --hidden 0. Leave one out."
+        )
     system, prior, schedule = session.system, session.prior, Schedule(session)
     policy = CurvedPolicy(system, session.design, CriticForm(Form.NETWORK, (), TUNING.barrier))
     regulated = policy.with_critic(form=Form.RICCATI) if prior and prior.regulated else None
@@ -62,11 +63,17 @@ def _passing(schedule: Schedule, learner: Learner, regulator: Candidate | None) 
 def _like(regulator: CurvedPolicy, policy: CurvedPolicy) -> np.ndarray:
     """The weights with which `policy` aims where the regulator does, by least squares."""
     system, scales, trace = policy.system, policy.scales, Trace()
-    seen, p = trace.input("seen", system.ns), trace.input("p", system.np + len(system.problem.previews))
-    outputs = {"features": policy.features(trace, seen, p), "aim": regulator.aim(trace, seen, p)}
-    given = np.zeros((p.numel(), scales.states.shape[1]))
-    given[: system.np] = scales.contexts[: system.np]
-    features, aims = map(ca.DM.full, to_function(trace.formula(outputs))(scales.states, given))
-    wanted = (aims.T - scales.command_middle) / (REACH * scales.command_spread)
-    fitted = np.linalg.lstsq(np.c_[features.T, np.ones(len(wanted))], wanted, 1e-6)[0]
+    (layer,), given = policy.network.layers, system.np + len(system.problem.previews)
+    seen, p = trace.input("seen", system.ns), trace.input("p", given)
+    aims = {str(k): each.aim(trace, seen, p)[0] for k, each in enumerate((regulator, policy))}
+    formula = trace.formula({"features": policy.features(trace, seen, p)} | aims)
+    ones = np.r_[np.zeros(layer.bias_offset), np.ones(layer.outputs)]  # every output is then 1
+    parameters = np.zeros((given, scales.states.shape[1]))
+    parameters[: system.np] = scales.contexts[: system.np]
+    features, aim, unit = (
+        v.full().T for v in to_function(formula, ones)(scales.states, parameters)
+    )
+    wanted = np.zeros((len(aim), layer.outputs))
+    wanted[:, : system.nu] = (aim - scales.command_middle) / (unit - scales.command_middle)
+    fitted = np.linalg.lstsq(np.c_[features, np.ones(len(aim))], wanted, 1e-6)[0]
     return np.r_[fitted[:-1].T.ravel(), fitted[-1]]

@@ -134,7 +134,7 @@ def test_build_takes_the_options_of_emit_c(models, tmp_path):
 
 def test_nan_on_both_sides_is_no_agreement():
     with pytest.raises(vglgen.CheckFailed):
-        verification._compare_costs(np.full(8, np.nan), np.full(8, np.nan), 1e-3)
+        verification._compare_costs(np.full(8, np.nan), np.full(8, np.nan), "float")
     lost = with_policy(integrator(), lambda _, s, p: ca.sqrt(-1 - s[0] ** 2))
     with pytest.raises(vglgen.CheckFailed, match="Python commands nan"):
         verification.verify_sources(lost, encoded_source(lost, "float"), "float")

@@ -31,7 +31,7 @@ class Tried:
 
 
 class Budget:
-    """Call it in place of `train_controller`. It leaves its `precision`, and all that it `tried`."""
+    """Stands in for `train_controller`. It leaves its `precision`, and all that it `tried`."""
 
     def __init__(self, instructions: int, target: str, precision: Precision | None) -> None:
         self.instructions, self.target, self.precision = instructions, target, precision

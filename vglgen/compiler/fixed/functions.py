@@ -89,7 +89,7 @@ def normalised(x: Integer, even: bool = False) -> tuple[Integer, Integer]:
 
 
 def interpolated(knots: tuple[int, ...], place: Integer, bits: int, shift: int) -> Integer:
-    """Between knots in Q15, at a `place` whose last `bits` bits are the fraction. Gives `Q shift`."""
+    """From knots in Q15 to `Q shift`, at a `place` whose last `bits` bits are the fraction."""
     index, kept = place >> bits, min(bits, 14)
     fraction = place.low_bits(bits) >> (bits - kept)
     first = index.entry(knots)
@@ -100,11 +100,8 @@ def interpolated(knots: tuple[int, ...], place: Integer, bits: int, shift: int) 
         value = (first * 2**kept + rise) * 2**-drop
     else:
         value = (first * 2**kept + rise + 2 ** (drop - 1)) >> drop
-    return value.known(*(end(k * 2.0 ** (shift - 15)) for end, k in _ends(knots)))
-
-
-def _ends(knots: tuple[int, ...]) -> list[tuple[Callable[[float], int], int]]:
-    return [(math.floor, min(knots)), (math.ceil, max(knots))]
+    scale = 2.0 ** (shift - 15)
+    return value.known(math.floor(min(knots) * scale), math.ceil(max(knots) * scale))
 
 
 def _cubics(function: Curve, pieces: int) -> np.ndarray:

@@ -42,7 +42,7 @@ def lowered(
     """The inputs and outputs of a new graph. The inputs must lie within their slots' bounds.
 
     `samples` of the inputs and `tolerances` of the outputs have a row for each element, and a
-    column for each sample. Each operation's rounding moves an output by about its tolerance at most.
+    column for each sample. An operation's rounding moves an output by at most about its tolerance.
     """
     formula = primitive(formula, weights)
     lowering = _Lowering(formula, weights, slots, Needs(formula, weights, samples, tolerances))
@@ -304,7 +304,7 @@ class _Lowering:
     def _item(self, i: int, node: Node, source: Any) -> Fixed:
         if isinstance(source, layers.Units):
             source = source.at(capacity(source.sizes[0]))
-        return source.elements[node.data]  # type: ignore[no-any-return]
+        return source.elements[node.data]
 
 
 def _truth(value: Fixed) -> Integer:

@@ -125,7 +125,7 @@ class _IntegerLaw:
             self._write("previous", "u", commands[-1])
 
     def _commands(self) -> np.ndarray:
-        """The one that arrived last, and then those on their way. The newest is not yet in the ring."""
+        """The last to arrive, and those on their way. The newest is not yet in the ring."""
         ring = self._read("line", "u").reshape(self._delay, self._nu, -1)
         oldest = int(self._compiled.words[0, self._words["oldest"]][0])
         return np.r_[np.roll(ring, -oldest, axis=0), self._read("previous", "u")[None]]

@@ -1,6 +1,7 @@
 """The static functions of the emitted C, in integers."""
 
 import math
+from collections import Counter
 
 from vglgen.compiler.fixed.functions import times_long, times_short
 from vglgen.compiler.fixed.integers import MOST, Integer
@@ -46,6 +47,7 @@ class FixedRoutines(Routines):
     ) -> tuple[dict[int, str], list[str]]:
         """A layer and its activations share an array, unless something else reads its sums."""
         order = graph.ancestors(node for nodes in results.values() for node in nodes)
+        readers = Counter(arg for index in order for arg in graph.nodes[index].args)
         places: dict[int, str] = {}
         for index in order:
             op, args, _ = graph.nodes[index]
@@ -53,9 +55,8 @@ class FixedRoutines(Routines):
                 places[index] = f"layer{sum(graph.nodes[i].op == op for i in places) + 1}"
                 if graph.nodes[args[0]].op == "pack":
                     places.setdefault(args[0], f"{places[index]}_in")
-            elif op == "each" and args[0] in places:
-                if sum(args[0] in graph.nodes[i].args for i in order) == 1:
-                    places[index] = places[args[0]]
+            elif op == "each" and args[0] in places and readers[args[0]] == 1:
+                places[index] = places[args[0]]
         sizes = {name: graph.size(index) for index, name in sorted(places.items())}
         return places, [f"int32_t {name}[{size}];" for name, size in sizes.items()]
 

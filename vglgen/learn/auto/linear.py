@@ -18,7 +18,7 @@ _TIGHTENINGS = 2
 
 
 def learn_linear(session: Session) -> None:
-    """The Riccati gain is best for small motions. A trained one allows for limits and for large ones."""
+    """The Riccati gain is best for small motions. A trained one allows for large ones too."""
     if session.earlier and any(node.op == "each" for node in session.earlier.policy.nodes):
         raise InputError(
             "--init has hidden layers, so it cannot go with --hidden 0. Leave one out."
@@ -26,9 +26,9 @@ def learn_linear(session: Session) -> None:
     system, prior, schedule = session.system, session.prior, Schedule(session)
     policy = CurvedPolicy(system, session.design, CriticForm(Form.NETWORK, (), TUNING.barrier))
     regulated = policy.with_critic(form=Form.RICCATI) if prior and prior.regulated else None
-    regulator = regulated and regulator_alone(session, regulated)
+    regulator = regulator_alone(session, regulated) if regulated else None
     kind = SwitchingLearner if system.problem.switched else Learner
-    learner = kind(session, policy, regulated and _like(regulated, policy))
+    learner = kind(session, policy, _like(regulated, policy) if regulated else None)
     first = TUNING.from_regulator if regulated else TUNING.from_nothing._replace(soft=True)
     if iterations := session.settings.iterations:
         learner.train("linear", first._replace(iterations=iterations))

@@ -8,15 +8,20 @@ from vglgen.analysis.structure import acts_by_jumps
 from vglgen.audit.wording import THRESHOLD_REMEDY
 from vglgen.errors import CheckFailed
 from vglgen.learn.auto.forms import starting_learner
+from vglgen.learn.auto.linear import learn_linear
 from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule, first_phase
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.session import Session
+from vglgen.learn.settings import LINEAR
 from vglgen.policy.form import Form
 
 
 def learn(session: Session) -> None:
     settings = session.settings
+    if settings.hidden == LINEAR:
+        learn_linear(session)
+        return
     if settings.iterations and not session.system.problem.switched:
         learner = starting_learner(session, settings.hidden or TUNING.sizes[1])
         phase = first_phase(learner.policy)._replace(iterations=settings.iterations)

@@ -104,7 +104,7 @@ class Schedule:
         return [new for new in self.sizes if len(new) == len(now) and min(new) > max(now)]
 
     def converge(self, learner: Learner, phase: Phase, repeats: int = 1) -> float:
-        """Phases of doubling length, until one saves little for its length. Returns what they saved in all."""
+        """Phases of doubling length, while each is worth its time. Returns what they saved."""
         start, name = learner.best, f"{','.join(map(str, learner.policy.critic.hidden))} units"
         for i in range(repeats):
             rate = phase.rate / self._gentleness

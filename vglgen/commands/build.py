@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vglgen.analysis.constant_gain import with_constant_gain
 from vglgen.commands.certify import Certified, certify, check_provable, moved, unproved_starts
 from vglgen.commands.emit_c import Emitted, check_options
 from vglgen.commands.resume import keep
@@ -18,6 +19,7 @@ from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
 from vglgen.limits import whole_number
 from vglgen.model.loading import ModelSource
+from vglgen.problem import Problem
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import serialised
 from vglgen.trials.budget import Budget, Tried
@@ -54,7 +56,8 @@ def build(
     if certify:
         check_provable(precision or "float")
     began = time.perf_counter()
-    controller, result = trained(model, out, on_progress, options, search)
+    trainer = search or (_for_fixed_point if precision == "fixed" else None)
+    controller, result = trained(model, out, on_progress, options, trainer)
     precision = (search.precision if search else precision) or "float"
     with tempfile.TemporaryDirectory() as scratch:
         proof = None
@@ -73,6 +76,10 @@ def build(
     return Built(
         **vars(result), emitted=emitted, proof=proof, ok=not proof or proof.ok, tried=tried
     )
+
+
+def _for_fixed_point(problem: Problem, settings: Settings, show: Progress) -> TrainedController:
+    return train_controller(with_constant_gain(problem), settings, show)
 
 
 def _search(budget: int, target: str | None, precision: Precision | None, certify: bool) -> Budget:

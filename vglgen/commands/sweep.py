@@ -12,6 +12,7 @@ import filelock
 import optuna
 import sqlalchemy
 
+from vglgen.analysis.constant_gain import with_constant_gain
 from vglgen.commands.locate import GENERATED
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
@@ -79,6 +80,7 @@ def sweep(
     check_precision(precision)
     space = search_space(DEFAULT_VARY if vary is None else vary)
     problem = replace(load_problem(model))  # without its caches, since it goes to the workers
+    problem = with_constant_gain(problem) if precision == "fixed" else problem
     folder = GENERATED / problem.name / "sweep" if out is None else Path(out)
     check_writable(folder)
     digest, release = hashlib.sha256(to_json(problem).encode()).hexdigest(), version("vglgen")

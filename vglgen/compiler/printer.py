@@ -37,7 +37,6 @@ class Printer:
     used: Counter[str] = field(default_factory=Counter)
     looped: set[str] = field(default_factory=set)  # the operations inside loops
     operations: ClassVar[Mapping[str, Operation]] = OPERATIONS
-    lanes: ClassVar[int] = 4  # at -O2, gcc vectorises only a loop that leaves no remainder
 
     def block(
         self,
@@ -227,10 +226,7 @@ class _Block:
             inner.names = self.names
             printer.looped.update(node.op for node in data.nodes)
             body = inner.print([(f"{name}[i] = {{}};", result)])
-            whole = size if printer.vector else size - size % printer.lanes
-            for first, end in ((0, whole), (whole, size)):
-                head = f"for (int i = {first}; i < {end}; i++) {{"
-                self.lines += [head, *(f"    {b}" for b in body), "}"] * (first < end)
+            self.lines += [f"for (int i = 0; i < {size}; i++) {{", *(f"    {b}" for b in body), "}"]
             self._close_stage("" if printer.vector else "The network")
 
     def _storage(self, size: int) -> str:

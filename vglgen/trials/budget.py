@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from vglgen.analysis.constant_gain import with_constant_gain
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed
-from vglgen.export.fixed.formats import unsupported
 from vglgen.export.targets import target_named
 from vglgen.learn.session import Status
 from vglgen.learn.settings import LINEAR, Settings
@@ -42,8 +42,10 @@ class Budget:
         self, problem: Problem, settings: Settings, on_progress: Callable[[Status], None] | None
     ) -> TrainedController:
         precisions: list[Precision] = [self.precision or "float"]
-        if not (self.precision or target_named(self.target).hardware or unsupported(problem)):
+        if not (self.precision or target_named(self.target).hardware):
             precisions.append("fixed")
+        if "fixed" in precisions:
+            problem = with_constant_gain(problem)
 
         def attempt(hidden: tuple[int, ...] | None) -> Tried:
             try:

@@ -161,19 +161,28 @@ class Needs:
     def _seed(self, index: int, effects: np.ndarray | float) -> None:
         self.effects[index] += effects * self._rng.choice([-1, 1], self.effects[index].shape)
 
+    def _seed_comparison(self, sides: tuple[int, ...]) -> None:
+        """It has no slope, so its sides are resolved in proportion to how far apart they are."""
+        gaps = abs(self.values[sides[0]] - self.values[sides[1]])
+        varying = [side for side in sides if self.nodes[side].op != "const"]
+        typical = min(
+            largest(gaps, 0.75), max((largest(self.values[v], 0.75) for v in varying), default=0)
+        )
+        for limit in (abs(self.nodes[side].data) for side in sides if side not in varying):
+            # A limit that only stands for zero has no values below it.
+            if any(0 < largest(self.values[side], 0.1) < limit for side in varying):
+                typical = min(typical, limit)
+        nearest = gaps <= largest(gaps, 0.1)
+        for side in varying:
+            self._seed(side, np.where(nearest, _RELATIVE / (typical or 1.0), 0))
+
     def _pass_back(self, index: int, weights: np.ndarray) -> None:
         (op, arg_nodes, data), value = self.nodes[index], self.values[index]
         args = [self.values[a] for a in arg_nodes]
         effect = self.effects[index]
         effect[~np.isfinite(effect)] = 0
         if op in ("lt", "le", "eq"):
-            gaps = abs(args[0] - args[1])
-            sizes = [
-                largest(self.values[a], 0.75) for a in arg_nodes if self.nodes[a].op != "const"
-            ]
-            typical = min(largest(gaps, 0.75), max(sizes, default=0)) or 1.0
-            for arg in arg_nodes:
-                self._seed(arg, np.where(gaps <= largest(gaps, 0.1), _RELATIVE / typical, 0))
+            self._seed_comparison(arg_nodes)
         elif op == "floor":
             self._seed(arg_nodes[0], _RELATIVE / 16)
         elif op == "pack":

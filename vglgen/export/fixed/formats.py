@@ -98,7 +98,7 @@ class Formats:
         steps, columns = steps[chosen], columns[chosen]
         seen, told, commands = (a[steps, :, columns].T for a in (run.seen, run.told, run.issued))
 
-        state = seen[: system.ns]
+        state, self._last = seen[: system.ns], run.states[np.maximum(steps - 1, 0), :, columns].T
         low, high = state.min(axis=1), state.max(axis=1)
         for i in system.problem.relevant:
             low[i], high[i] = self.controller.region[i]
@@ -173,14 +173,15 @@ class Formats:
         system, stage = self.system, Estimator(self.system)
         nx, count, readings = system.nx, len(system.problem.sensors), seen[system.ns :]
         fine = _MEMORY * np.array(stage.filter.sizes)[:, None]
-        self._add("estimate", state[:nx], seen[:nx], fine[:nx])
+        last = np.c_[self._last, seen[: system.ns, _SAMPLES:]]
+        self._add("estimate", state[:nx], last[:nx], fine[:nx])
         self._add("hidden", hidden, values, fine[nx:])
         self._add(
-            "before", [state[i] for i in stage._read], seen[stage._read], self._fine(stage._read)
+            "before", [state[i] for i in stage._read], last[stage._read], self._fine(stage._read)
         )
         slots = []
         for sensor, row in zip(system.problem.sensors, readings, strict=True):
-            low, high = np.nanquantile(row[1::2], [0, 1])
+            low, high = np.nanquantile(row[1::2], [0, 1])  # the even samples have whole turns added
             slots.append(_turning(sensor, low, high) or _widened(low, high))
         self._add("y", [slot._replace(optional=True) for slot in slots], readings)
         self._counts("doubt", count, 16, 12)

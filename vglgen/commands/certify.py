@@ -13,6 +13,7 @@ from markupsafe import Markup
 from threadpoolctl import threadpool_limits
 
 from vglgen.commands.locate import controller_path, precision_beside
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.source import check_precision, controller_source
@@ -66,7 +67,7 @@ def certify(
     check_writable(path.parent)
     _check_c_beside(path, controller, precision)
 
-    with threadpool_limits(1):
+    with threadpool_limits(1), using_threads(threads):
         task = Task(controller, precision, float(sigmas))
         digest = fingerprint(content, controller, precision)
         result = prove(task, digest, began + seconds, threads, on_progress)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vglgen.compiler.crew import using_threads
 from vglgen.errors import InputError
 from vglgen.identify.estimate import estimate
 from vglgen.identify.experiments import advice
@@ -64,7 +65,7 @@ def fit(
     record, unseen = records(box, logs, validate or ())
     plant, names = record.plant, [unknown.name for unknown in record.plant.unknowns]
 
-    with threadpool_limits(1):
+    with threadpool_limits(1), using_threads(threads):
         solution = estimate(record, threads)
         known = uncertainty(solution)
         shown, found = (

@@ -3,12 +3,16 @@
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from vglgen.compiler.toolchain import interface
+from vglgen.limits import available_cores, whole_number
 
 MOST_TASKS = 32
 _PATIENCE = 10_000  # how often an idle helper looks for work before it sleeps: about a millisecond
@@ -32,6 +36,24 @@ int SwitchToThread(void);
 """)
 _system = ffi.dlopen("kernel32.dll" if sys.platform == "win32" else None)
 _give_way = _system.SwitchToThread if sys.platform == "win32" else _system.sched_yield
+
+
+_allowed: ContextVar[int | None] = ContextVar("allowed", default=None)
+
+
+def allowed_threads() -> int:
+    return _allowed.get() or available_cores()
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """Holds the kernels and reference runs inside to so many threads. None changes nothing."""
+    count = None if count is None else whole_number(count, "threads", what="--threads")
+    token = _allowed.set(count or _allowed.get())
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 class _Crew(threading.local):

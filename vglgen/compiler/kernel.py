@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vglgen.compiler.crew import MOST_TASKS, crew, ffi
+from vglgen.compiler.crew import MOST_TASKS, allowed_threads, crew, ffi
 from vglgen.compiler.lowering import VECTOR_BYTES, lower, weight_count
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.scan import Port, Scan
 from vglgen.compiler.toolchain import cpu_flags, host_compiler, load_library
-from vglgen.limits import available_cores
 
 _FLAGS = ("-O2", "-ffp-contract=fast", "-Wno-psabi")
 _MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
 _JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
+
+
+def load_kernel(files: dict[str, str]) -> Any:
+    """A library for this CPU, whose tasks a crew can run."""
+    sources = {name: text.encode() for name, text in files.items()}
+    return load_library(sources, (*_FLAGS, *cpu_flags(host_compiler())), ffi)
 
 
 class Launch(NamedTuple):
@@ -36,13 +41,12 @@ class Kernel:
         format = FORMATS[precision]
         self.dtype = format.dtype
         self.lanes = VECTOR_BYTES * 8 // format.width
-        self.threads = threads or available_cores()
+        self.threads = threads or allowed_threads()
         self._reads, self._writes = scan.reads, scan.writes
         self._weights, self._learns = weight_count(scan), bool(scan.updates)
-        sources = {name: text.encode() for name, text in lower(scan, format).items()}
         # The caller goes on, often to its next kernel, until the first run needs this one.
-        background, flags = ThreadPoolExecutor(1), (*_FLAGS, *cpu_flags(host_compiler()))
-        self._library = background.submit(load_library, sources, flags, ffi)
+        background = ThreadPoolExecutor(1)
+        self._library = background.submit(load_kernel, lower(scan, format))
         background.shutdown(wait=False)
 
     def __call__(

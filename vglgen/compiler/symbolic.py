@@ -55,15 +55,15 @@ def _call(graph: Graph, function: ca.Function, args: list[int]) -> list[int]:
     if not function.is_a("SXFunction"):
         return [graph.add("gather", args[0], data=_gathered_table(function))]
     ends = np.cumsum([0, *map(function.nnz_in, range(function.n_in()))]).tolist()
-    return _instructions(graph, function, [args[a:b] for a, b in pairwise(ends)])
+    return read_function(graph, function, [args[a:b] for a, b in pairwise(ends)])
 
 
 def read(graph: Graph, symbols: ca.SX, nodes: Sequence[int], expression: ca.SX) -> list[int]:
     """Add an expression to the graph, where `symbols` stand for `nodes`."""
-    return _instructions(graph, ca.Function("read", [symbols], [expression]), [nodes])
+    return read_function(graph, ca.Function("read", [symbols], [expression]), [nodes])
 
 
-def _instructions(graph: Graph, function: ca.Function, inputs: list[Sequence[int]]) -> list[int]:
+def read_function(graph: Graph, function: ca.Function, inputs: list[Sequence[int]]) -> list[int]:
     """The nodes of a function's outputs, one after another."""
     calls: list[ca.SX] = []
     work: dict[int, int] = {}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vglgen.analysis.scales import middle_and_spread
+from vglgen.compiler.processes import in_processes
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.outcomes import lower_bound
 from vglgen.loop.stages import Ports
@@ -51,17 +52,21 @@ def degradations(bench: Bench, episodes: Episodes) -> list[Degradation]:
         *_uncertain(bench, episodes),
     ]
     cases += [*_sensors(bench), *_delays(bench.system.problem), *_integrator(bench.system.problem)]
-    found: list[Degradation] = []
-    for case in cases:
+
+    def tried(case: _Case) -> tuple[float, int]:
         faulty = bench.on(case.plant) if case.plant else bench
         given = faulty.system.adopted(case.episodes or episodes)
         with np.errstate(all="ignore"):
             run = faulty.run(given)
             result = bench.success(given, replace(run, states=run.states[:, : bench.system.ns]))
-            cost, successes = result.costs.mean(), int(result.succeeded.sum())
-            base = found[0].cost if found else cost
+            return result.costs.mean(), int(result.succeeded.sum())
+
+    results, found = list(in_processes(tried, cases)), []
+    base = results[0][0]
+    for case, (cost, successes) in zip(cases, results, strict=True):
+        with np.errstate(all="ignore"):
             change = 0.0 if cost == base else float((cost - base) / abs(base))
-        rates = successes / len(given), lower_bound(successes, len(given))
+        rates = successes / len(episodes), lower_bound(successes, len(episodes))
         found.append(Degradation(case.fault, case.level, case.mild, float(cost), change, *rates))
     return found
 

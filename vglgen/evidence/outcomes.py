@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from vglgen.analysis.constraints import TOLERANCE
 from vglgen.analysis.prior import Prior
@@ -23,7 +23,7 @@ def lower_bound(successes: int, trials: int) -> float:
     """The one-sided Clopper-Pearson bound on a rate of success."""
     if not successes:
         return 0.0
-    return float(betaincinv(successes, trials - successes + 1, 1 - CONFIDENCE))
+    return float(scipy.special.betaincinv(successes, trials - successes + 1, 1 - CONFIDENCE))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where IPOPT starts from. Different guesses end in different basins."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,10 @@ from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import Episodes
 from vglgen.optimum.shooting import Plan
 
+_PARTS = (48, 24, 12, 6)  # of the horizon, that an opening push lasts
+_RUNS = 1 + 4 * len(_PARTS)  # none, and each push to either side, with and without a push back
+_NUMBERS_AT_ONCE = 2**22  # in the states of one run, which bounds the memory
+
 
 def guesses(
     plant: ReferencePlant,
@@ -23,20 +28,13 @@ def guesses(
 ) -> list[list[Plan]]:
     """For each episode: the controller's own run, its best run after an opening push to either
     side, and a straight line to the resting point. `fresh` resets it for that many episodes."""
-    system, count, horizon = plant.system, len(episodes), plant.system.problem.horizon
-    openings = [(max(horizon // parts, 1), back) for parts in (48, 24, 12, 6) for back in (0, 1)]
-    groups = [[plant.run(episodes, fresh(count))]]
-    for side in (scales.command_spread, -scales.command_spread):
-        pushes = scales.command_middle + side, scales.command_middle - side
-        scripts = [[pushes[0]] * steps + [pushes[1]] * steps * back for steps, back in openings]
-        groups.append([plant.run(episodes, _opened(fresh(count), each)) for each in scripts])
-    stops = Stops(system, scales)
-    found = []
-    for i in range(count):
-        best = [
-            min(runs, key=lambda run: np.nan_to_num(run.costs[i], nan=np.inf)) for runs in groups
-        ]
-        found.append([plan_of(run, i, horizon, stops.of(run, episodes, i)) for run in best])
+    system, horizon = plant.system, plant.system.problem.horizon
+    at_once = max(_NUMBERS_AT_ONCE // (horizon * system.ns * _RUNS), 1)
+    found = [
+        plans
+        for first in range(0, len(episodes), at_once)
+        for plans in _runs(plant, scales, episodes[first : first + at_once], fresh)
+    ]
     if prior and prior.regulated:
         s, _, context, _ = system.symbols()
         p = context[: system.np, 0]
@@ -49,14 +47,31 @@ def guesses(
     return [[plan for plan in plans if np.isfinite(plan.states).all()] for plans in found]
 
 
-def _opened(drive: Drive, script: list[np.ndarray]) -> Drive:
-    remaining = iter(script)
+def _runs(
+    plant: ReferencePlant, scales: Scales, episodes: Episodes, fresh: Callable[[int], Drive]
+) -> list[list[Plan]]:
+    """All the openings of all the episodes go side by side, in one run."""
+    count, horizon = len(episodes), plant.system.problem.horizon
+    lengths = [max(horizon // parts, 1) for parts in _PARTS]
+    openings = [(side, n, back * n) for side in (1, -1) for n in lengths for back in (1, 2)]
+    sides, turns, ends = np.repeat([(0, 0, 0), *openings], count, axis=0).T
+    push = scales.command_spread[:, None] * sides
+    repeated, drive = episodes[np.tile(np.arange(count), _RUNS)], fresh(_RUNS * count)
+    steps = itertools.count()
 
     def opened(seen: np.ndarray, p: np.ndarray) -> np.ndarray:
-        command, push = drive(seen, p), next(remaining, None)
-        return command if push is None else np.broadcast_to(push[:, None], command.shape)
+        command, step = drive(seen, p), next(steps)
+        pushed = scales.command_middle[:, None] + np.where(step < turns, push, -push)
+        return np.where(step < ends, pushed, command)
 
-    return opened
+    run, stops = plant.run(repeated, opened), Stops(plant.system, scales)
+    costs = np.nan_to_num(run.costs, nan=np.inf)
+    found = []
+    for i in range(count):
+        pushed = np.arange(count + i, _RUNS * count, count).reshape(2, -1)
+        best = [i, *(side[costs[side].argmin()] for side in pushed)]
+        found.append([plan_of(run, k, horizon, stops.of(run, repeated, k)) for k in best])
+    return found
 
 
 def plan_of(run: Trajectories, i: int, horizon: int, boundary: int | None = None) -> Plan:

@@ -1,7 +1,7 @@
 """The optimum of one episode by IPOPT: the yardstick for a controller's gap."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import casadi as ca
@@ -10,6 +10,7 @@ import numpy as np
 from vglgen.analysis.nlp import command_limits, ipopt
 from vglgen.analysis.scales import Scales
 from vglgen.analysis.smoothing import Smoothed
+from vglgen.compiler.processes import in_processes
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.system import LOOKS, TRAINING_LOOKS, System
@@ -80,6 +81,13 @@ class OptimalControl:
         self._exact = Batched(
             [z, context, chosen], [stage(z, context)[1], final(z, context, chosen)]
         )
+
+    def best_of_each(
+        self, contexts: np.ndarray, guesses: Sequence[Sequence[Plan]]
+    ) -> list[Plan | None]:
+        """`best` for each column of `contexts`."""
+        pairs = list(zip(contexts.T, guesses, strict=True))
+        return list(in_processes(lambda pair: self.best(*pair), pairs))
 
     def best(self, context: np.ndarray, guesses: Iterable[Plan]) -> Plan | None:
         """The cheapest solution from any of the guesses, which all begin at the same state."""

@@ -1,0 +1,71 @@
+"""The vectorised interpreter and the shared processes, against CasADi and plain Python."""
+
+import os
+import signal
+import sys
+
+import casadi as ca
+import numpy as np
+import pytest
+
+from vglgen.compiler import reference
+from vglgen.compiler.crew import allowed_threads, using_threads
+from vglgen.compiler.operations import OPERATIONS
+from vglgen.compiler.processes import in_processes, meanwhile
+from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column, gather
+from vglgen.errors import InputError
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_every_operation_gives_what_casadi_does(monkeypatch, threads):
+    x = ca.SX.sym("x", 2)
+    a, b = ca.vertsplit(x)
+    values = [
+        ca.SX.unary(op.casadi, a) if len(op.takes) == 1 else ca.SX.binary(op.casadi, a, b)
+        for op in OPERATIONS.values()
+        if op.casadi not in (None, ca.OP_ERFINV)  # CasADi's own has only six digits
+    ]
+    looked_up = gather([3, 1, 4], ca.floor(2 * a)) + gather([2, 7], ca.floor(b))
+    outputs = [column(*values), column(a, a, 2.5, ca.if_else(a < b, looked_up, b * b))]
+    given = np.random.default_rng(0).normal(size=(2, 5001))
+    expected = Batched([x], outputs)(given)
+    monkeypatch.setattr(reference.Batched, "_evaluated", None)
+    with using_threads(threads):
+        found = Batched([x], outputs, vectorised=True)(given)
+    for own, truth in zip(found, expected, strict=True):
+        np.testing.assert_allclose(own, truth, rtol=1e-12)
+
+
+def test_reference_runs_keep_to_the_threads_allowed():
+    x = ca.SX.sym("x")
+    function = Batched([x], [ca.sin(x)])
+    with using_threads(1), using_threads(None):
+        assert allowed_threads() == 1
+        function(np.zeros((1, 100_000)))
+    assert list(function._mapped) == [(100_000, 1)]
+
+
+def test_processes_keep_the_order_and_pass_errors_on():
+    def refuse(item):
+        raise InputError(f"not {item}")
+
+    with using_threads(2):
+        assert list(in_processes(lambda k: k * k, range(9))) == [k * k for k in range(9)]
+        with meanwhile(lambda: 7) as result:
+            assert result() == 7
+        with pytest.raises(InputError, match="not 0"):
+            list(in_processes(refuse, range(3)))
+
+
+def test_a_worker_that_dies_is_not_waited_for():
+    parent = os.getpid()
+
+    def die(item):
+        if os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        assert sys.platform != "linux"
+        raise MemoryError
+
+    with using_threads(2), pytest.raises(MemoryError):
+        list(in_processes(die, range(2)))

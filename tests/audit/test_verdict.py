@@ -94,5 +94,5 @@ def test_a_plant_that_turns_stiff_is_given_more_substeps(tmp_path):
     model.derivative(level, pump - 20 * level**3)
     model.cost((level - 1.2) ** 2)
     built = vglgen.build(model, tmp_path)
-    assert "since the plant turns stiff" in built.recipe
+    assert "since fewer were too coarse" in built.recipe
     np.testing.assert_allclose(vglgen.Controller(built.file)([1.2]), 20 * 1.2**3, rtol=0.02)

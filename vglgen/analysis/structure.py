@@ -134,3 +134,23 @@ def acts_by_jumps(problem: Problem, formula: str = "dynamics") -> list[int]:
     inputs = {key: ca.SX.sym(key, size) for key, size in problem.formulas[formula].inputs}
     slopes = ca.jacobian(problem(formula, **inputs), inputs["u"])
     return [i for i in sorted(problem.rows_read(formula, "u")) if slopes[:, i].is_zero()]
+
+
+def fuel_costed(system: System, scales: Scales) -> list[int]:
+    """The controls whose cost has a kink at zero, as `fabs(u)` has, with room on both sides."""
+    s, u, context, _ = system.symbols()
+    cost = Batched([s, u, context], [system.running_cost(s, u, context)])
+    found, (low, high) = [], system.actuators.extent
+    for i in np.flatnonzero((low < 0) & (high > 0)).tolist():
+        others = np.where(
+            np.arange(system.nu) == i, 0, scales.command_middle + scales.command_spread / 3
+        )
+        nudge = 1e-4 * scales.command_spread * (np.arange(system.nu) == i)
+        at = {
+            k: cost(scales.states[:, :16], others + k * nudge, scales.contexts[:, :16])[0]
+            for k in (-2, -1, 0, 1, 2)
+        }
+        near, far = (np.median(at[k] + at[-k] - 2 * at[0]) for k in (1, 2))
+        # Twice as far out, a smooth cost has risen four times as much.
+        found += [i] * bool(near > 1e-8 * scales.step_cost and far < 2.5 * near)
+    return found

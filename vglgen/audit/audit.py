@@ -59,6 +59,7 @@ class Audit:
         self.runs = trials.run(trials.episodes(draws))
         self.random = np.arange(len(self.runs)) < trials.count
         self.failed, self.blamed, self.excused = np.zeros((3, len(self.runs)), bool)
+        self.coarse = False  # it fails only with a finer integrator
         self.lost_far = False  # some episode went astray far from any resting point
         self.fails_late = False  # and some failure shows only after the horizon
         self._judge_episodes()
@@ -130,10 +131,12 @@ class Audit:
         # Where the logs have not been, the model cannot show that a start is unsavable.
         unlogged = breaks[len(breaks) - len(trials.system.problem.learned) :].any(axis=0)
         blamed = local | missed | unlogged
-        if not blamed.any() and self.failed.any():
-            only_breaks = ~(away | fell | astray)[self.failed]
-            blamed[self.failed] = savable(
-                trials, runs[self.failed], only_breaks, runs.episodes[~self.failed], self._hasty
+        at_start = trials.system.constraints_at_start(runs.episodes)
+        self.excused = (at_start > trials.tolerances[:, None]).any(axis=0) & self.failed & ~blamed
+        if not blamed.any() and (doubtful := self.failed & ~self.excused).any():
+            only_breaks = ~(away | fell | astray)[doubtful]
+            blamed[doubtful] = savable(
+                trials, runs[doubtful], only_breaks, runs.episodes[~self.failed], self._hasty
             )
         self.blamed, self.violations = blamed, runs.violations[:, blamed & ~away & ~astray]
         self.lost_far = bool((blamed & (away | fell | missed | astray) & ~local).any())
@@ -349,6 +352,7 @@ class Audit:
             failed = ~np.isfinite(run.costs) | (trials.distances(run.states[-1]) > limits.RUNAWAY)
             failed |= (run.violations > 2 * trials.tolerances[:, None]).any(axis=0)
             self.violations = run.violations[:, failed & np.isfinite(run.costs)]
+            self.coarse = bool(failed.any())
             self.failures += [self.words.coarse(episodes[[k]]) for k in np.flatnonzero(failed)[:1]]
 
     def _tried(self, unsavable: float) -> Iterator[str]:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vglgen.analysis.faces import beyond
+from vglgen.analysis.constraints import TOLERANCE
+from vglgen.analysis.faces import beyond, separating_faces
 from vglgen.loop.system import Episodes, System
 
 _HARD, _CONTINUED = 0.25, 0.25  # shares of a batch
@@ -43,6 +44,16 @@ class Curriculum:
 
     def savable(self, episodes: Episodes) -> np.ndarray:
         return ~beyond(self.faces, self.coordinates(episodes))
+
+    def leave_out_broken(self, episodes: Episodes, margins: np.ndarray) -> None:
+        """Starts that lie past a limit already would raise its penalty for ever."""
+        broken = (
+            self.system.constraints_at_start(episodes) > TOLERANCE / 10 * margins[:, None]
+        ).any(axis=0)
+        if 0 < broken.mean() < 0.5:
+            self.faces = separating_faces(
+                *(self.coordinates(episodes[each]) for each in (~broken, broken))
+            )
 
     def mixed(self, episodes: Episodes, rng: np.random.Generator) -> Episodes:
         """Random episodes, with some replaced."""

@@ -85,6 +85,10 @@ class Session:
         self.held_out = self.system.scoring_episodes(self.rng, overshoot)
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
         self.curriculum = Curriculum(self.system)
+        if len(self.scales.constraints):
+            self.curriculum.leave_out_broken(self.held_out, self.scales.constraints)
+            self.held_out = self.curriculum.mixed(self.held_out, self.rng)
+        self._curve_of = self.held_out  # costs on other episodes would not belong on it
         self.hasty = False  # whether to train again sooner than wait for a failure to be excused
         self.estimates = False  # whether learning goes through the estimator; an audit always does
 
@@ -122,7 +126,7 @@ class Session:
         self.penalty.adapt(candidate.outcome.violations)
         if self.best is None or candidate.merit < self.best.merit:
             self.best = candidate
-        if not self.curriculum.extended:
+        if self.held_out is self._curve_of:
             self.curve.append((self.steps, candidate.outcome.cost))
         return candidate
 

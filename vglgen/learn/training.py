@@ -59,7 +59,7 @@ def train_controller(
                 replace(problem, substeps=stiff.substeps), settings, on_progress
             )
             recipe = (
-                f"{refined.record.recipe}; {stiff.substeps} substeps, since the plant turns stiff"
+                f"{refined.record.recipe}; {stiff.substeps} substeps, since fewer were too coarse"
             )
             return replace(refined, record=replace(refined.record, recipe=recipe))
         except KeyboardInterrupt:

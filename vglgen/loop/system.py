@@ -302,6 +302,15 @@ class System:
                 )
         return values
 
+    def constraints_at_start(self, episodes: Episodes) -> np.ndarray:
+        """Those that no command can change at once, since they are on continuous states alone."""
+        s, u, context, _ = self.symbols()
+        values = Batched([s, u, context], [self.constraints(s, u, s, context)])
+        (found,) = values(episodes.start[: self.ns], np.zeros(self.nu), episodes.context)
+        return np.where(
+            (np.array(self._moving, bool) & ~np.array(self._mixed, bool))[:, None], found, IDLE
+        )
+
     def clipped(self, s: ca.SX, following: ca.SX, cost: ca.SX, context: ca.SX) -> Step:
         """Cut a step short at a boundary (Fairbank 2014, chapter 10).
 

@@ -32,6 +32,7 @@ from vglgen.problem import Disc
 
 _GREEDY = "The greedy step within the limits"
 _SWEEPS, _NEWTON_STEPS = 3, 3
+_COASTING, _LEAK = 0.15, 0.1  # of a spread; and the slope that is left, for the gradient
 _REACH = 2.0  # of a network output of 1, in the commands' spreads
 
 
@@ -94,6 +95,9 @@ class CurvedPolicy:
         outputs *= np.resize(_REACH * scales.command_spread, outputs.numel())
         output, shift = outputs[:nu], outputs[nu:, 0]
         local = self.critic.form is Form.LOCAL
+        for i in self.critic.coasting:  # of the whole command, where the network has all its share
+            base = aim[i] if self.critic.form is Form.ADDED else scales.command_middle[i]
+            output[i] = _shrunk(base + output[i], scales.command_spread[i]) - base
         if prior and prior.attracts:
             output += scales.command_middle - aim if local else 0
             output *= network_share(
@@ -128,6 +132,12 @@ class CurvedPolicy:
         if ca.is_equal(wanted, aim):
             return aim
         return trace.label("greedy", wanted, _GREEDY)
+
+
+def _shrunk(command: ca.SX, spread: float) -> ca.SX:
+    """The greedy step on a cost in `fabs(u)`: next to nothing, until it is worth the price."""
+    width = _COASTING * spread
+    return command - (1 - _LEAK) * clip(command, -width, width)
 
 
 def _into_disc(aim: ca.SX, curvature: np.ndarray, disc: Disc) -> ca.SX:

@@ -21,6 +21,9 @@ class CriticForm:
     barrier: int = 0  # the operations that a constraint inside the greedy step may take
     hand_over: float = 0.0  # within this distance from rest, the regulator acts alone
     reach: float = math.inf  # and again from twice this distance, where nothing was learned
+    coasting: tuple[
+        int, ...
+    ] = ()  # controls that the network can hold at zero, since their cost has a kink there
 
     def __str__(self) -> str:
         return self.form.value.format(

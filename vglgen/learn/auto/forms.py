@@ -6,6 +6,7 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 
+from vglgen.analysis.structure import fuel_costed
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import to_function
 from vglgen.compiler.trace import Trace
@@ -25,7 +26,11 @@ from vglgen.policy.form import CriticForm, Form
 
 def forms(session: Session, hidden: tuple[int, ...]) -> list[CurvedPolicy]:
     """A network on top of the regulator, beside it, and alone; as far as each makes sense."""
-    prior, plain = session.prior, CriticForm(Form.NETWORK, hidden, TUNING.barrier)
+    coasting = tuple(fuel_costed(session.system, session.scales))
+    prior, plain = (
+        session.prior,
+        CriticForm(Form.NETWORK, hidden, TUNING.barrier, coasting=coasting),
+    )
     critics = []
     if prior and prior.regulated:
         critics.append(replace(plain, form=Form.ADDED))

@@ -67,6 +67,8 @@ class Repair:
             self.schedule.converge(learner, TUNING.repairing)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
             tried.append(learner.best)
+            if learner.best.audit.coarse:
+                self._check_stiffness(learner.best.audit)
             if fallback and attempt:
                 break
         tolerances = first.audit.trials.tolerances[:, None]
@@ -78,9 +80,11 @@ class Repair:
     def _check_stiffness(self, audit: Audit) -> None:
         if self.session.earlier or audit.verdict.passed:
             return
-        given = self.session.system.problem.substeps
+        problem = self.session.system.problem
         needed = substeps_needed(audit.trials, audit.runs.episodes[audit.failed][:4])
-        if given < needed <= TUNING.most_refinement * given:
+        if audit.coarse and problem.operations < TUNING.heavy / 2:
+            needed = max(needed, 2 * problem.substeps)
+        if problem.substeps < needed <= TUNING.most_refinement * problem.substeps:
             raise TooStiff(needed)
 
     def _rival(self, learner: Learner) -> Learner:

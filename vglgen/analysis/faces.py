@@ -1,7 +1,7 @@
 """Half-spaces that part the starts which no controller can save from everything else."""
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 _MOST_FACES = 8
 
@@ -37,5 +37,5 @@ def beyond(faces: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _normal(inside: np.ndarray, point: np.ndarray) -> np.ndarray:
     """Of the face of the hull through which the line from the middle to the point leaves."""
-    found = linprog(-point, inside, np.ones(len(inside)), bounds=(-1e3, 1e3))
+    found = scipy.optimize.linprog(-point, inside, np.ones(len(inside)), bounds=(-1e3, 1e3))
     return found.x if found.success else point

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import schur
-from scipy.optimize import brentq
 
 from vglgen.analysis.equilibria import Equilibrium, Linear
+from vglgen.analysis.roots import root_between
 from vglgen.problem import RequiredMargins
 
 _LOWEST = 1e-6  # radians per step: stands for zero, where a conserved quantity has its pole
@@ -112,7 +112,7 @@ def worst_margins(found: list[Margins]) -> Margins:
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
     """A sign change that is only rounding may vanish when the ends are evaluated singly."""
-    return brentq(function, low, high, xtol=1e-14) if function(low) * function(high) < 0 else low
+    return root_between(function, low, high) if function(low) * function(high) < 0 else low
 
 
 def perturbations(required: RequiredMargins, factor: float = 1.0) -> list[complex]:

@@ -8,12 +8,16 @@ from vglgen.compiler.symbolic import column
 from vglgen.loop.system import System
 
 
-def ipopt(problem: dict[str, Any], **settings: Any) -> ca.Function:
+def ipopt(
+    problem: dict[str, Any], options: dict[str, Any] | None = None, /, **settings: Any
+) -> ca.Function:
     """A silent solver that never steps outside the bounds, where a cost may be undefined."""
     own = {"print_level": 0, "sb": "yes", "bound_relax_factor": 0, "mu_strategy": "adaptive"}
     own["option_file_name"] = ""  # or an ipopt.opt in the working folder would prevail
     quiet = {"print_time": False, "show_eval_warnings": False, "calc_lam_p": False}
-    return ca.nlpsol("solver", "ipopt", problem, quiet | {"ipopt": own | settings})
+    return ca.nlpsol(
+        "solver", "ipopt", problem, quiet | (options or {}) | {"ipopt": own | settings}
+    )
 
 
 def command_limits(system: System, s: ca.SX, u: ca.SX) -> ca.SX:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
-from scipy.optimize import brentq, minimize
+import scipy
 
+from vglgen.analysis.roots import root_between
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, to_expressions
@@ -132,14 +133,14 @@ def _zero(distance: ca.SX, unit: ca.SX, samples: np.ndarray) -> np.ndarray | Non
     else:
         options = {"ftol": 0, "gtol": 1e-14, "maxiter": 60}
         box = [(0, 1)] * len(start)
-        beyond = minimize(objective, start, jac=True, bounds=box, options=options).x
+        beyond = scipy.optimize.minimize(objective, start, jac=True, bounds=box, options=options).x
     least = objective(beyond)[0]
     if least >= 0:
         # Judged against the distance close by, since an exponential is small without vanishing.
         close = objective(beyond + 1e-3 * (samples[:, abs(values).argmax()] - beyond))[0]
         return beyond[:, None] if least <= 1e-4 * close else None
     way = samples[:, (sign * values).argmax()] - beyond
-    share = brentq(lambda t: objective(beyond + t * way)[0], 0, 1)
+    share = root_between(lambda t: objective(beyond + t * way)[0], 0, 1)
     if abs(objective(beyond + share * way)[0]) > 1e-6:  # a jump across zero, as of a guard
         return None
     return beyond[:, None] + np.outer(way, (share + np.array([0, -1e-9, 1e-9])).clip(0, 1))

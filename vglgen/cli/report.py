@@ -37,12 +37,13 @@ def report(
     out: Annotated[
         Path | None, Option(metavar="FILE.html", help="By default, NAME.html beside the file.")
     ] = None,
+    threads: Annotated[int | None, Option(help="All cores by default.")] = None,
     json: Json = False,
     **options: Any,
 ) -> None:
     """Write the evidence for a design review as one HTML file, beginning with a verdict."""
     options |= {"pairs": pair or (), "targets": target, "optimal": optimal, "out": out}
-    options |= {"min_success": min_success, "max_gap": max_gap}
+    options |= {"min_success": min_success, "max_gap": max_gap, "threads": threads}
     options["on_stage"] = lambda stage: print(stage, file=sys.stderr, flush=True)
     finish(lambda: vglgen.report(file, **options), _report_summary, json)
 

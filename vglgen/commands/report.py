@@ -3,7 +3,6 @@
 import hashlib
 import platform
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +14,9 @@ from vglgen.analysis.margins import Margins
 from vglgen.commands.benches import bench_for
 from vglgen.commands.certify import proof_section
 from vglgen.commands.locate import controller_path
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
+from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.toolchain import host_compiler, run_compiler
 from vglgen.errors import CheckFailed, InputError
 from vglgen.evidence.bench import Bench
@@ -29,7 +30,7 @@ from vglgen.evidence.tracking import StepResponse
 from vglgen.export.compiled import FLAGS
 from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import description
-from vglgen.export.targets import TARGETS, cross_compile, target_named
+from vglgen.export.targets import TARGETS, target_named
 from vglgen.export.verification import verify_sources
 from vglgen.io.files import check_writable, command_line
 from vglgen.io.outputs import unclaimed, write_outputs
@@ -77,6 +78,7 @@ def report(
     precision: Precision | None = None,
     out: str | Path | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
+    threads: int | None = None,
 ) -> Reported:
     """Measure a controller's compiled C, and write the evidence as one HTML file.
 
@@ -109,11 +111,12 @@ def report(
         optimal = min(affordable_starts(bench.system), _MOST_OPTIMAL)
     optimal = min(whole_number(optimal, "batch", 0, "--optimal"), len(episodes))
 
-    with threadpool_limits(1), np.errstate(all="ignore"):
-        with _preparing(bench, targets):
+    with threadpool_limits(1), using_threads(threads), np.errstate(all="ignore"):
+        sources = bench.sources
+        with meanwhile(lambda: _code(bench, sources, path, targets)) as checked:
             found = collect_evidence(bench, episodes, random, optimal, chosen, on_stage)
-        on_stage("checking and measuring the C")
-        code, chips = _code(bench, path, targets)
+            on_stage("checking and measuring the C")
+            code, chips = checked()
         given = [*reasons(bench, found, min_success, max_gap), *code]
         given.sort(key=lambda reason: LEVELS.index(reason.level))
         verdict = given[0].level
@@ -159,26 +162,17 @@ def _distinct(episodes: Episodes) -> Episodes:
     return episodes if varies or episodes.noise.size else episodes[:1]
 
 
-def _preparing(bench: Bench, targets: list[str]) -> ThreadPoolExecutor:
-    """The first link for a core builds its software arithmetic, so do that on another thread."""
-    pool, entries = ThreadPoolExecutor(1), [f"{bench.controller.problem.name}_step"]
-    for target in map(target_named, targets):
-        if bench.precision not in target.hardware:
-            pool.submit(cross_compile, bench.sources, entries, target, helpers=True)
-    return pool
-
-
-def _code(bench: Bench, path: Path, targets: list[str]) -> tuple[list[Reason], list[Footprint]]:
+def _code(
+    bench: Bench, sources: dict[str, bytes], path: Path, targets: list[str]
+) -> tuple[list[Reason], list[Footprint]]:
     """The report is of freshly emitted C, so the C that lies beside the file has to be the same."""
-    beside = {name: path.with_name(name) for name in bench.sources}
+    beside = {name: path.with_name(name) for name in sources}
     on_disk = {name: source.read_bytes() for name, source in beside.items() if source.is_file()}
     chips = []
     try:
-        agreed = verify_sources(bench.controller, bench.sources | on_disk, bench.precision)
+        agreed = verify_sources(bench.controller, sources | on_disk, bench.precision)
         for target in dict.fromkeys(targets):
-            chips.append(
-                footprint(bench.controller, target, bench.precision, bench.sources, effort=0.1)
-            )
+            chips.append(footprint(bench.controller, target, bench.precision, sources, effort=0.1))
     except CheckFailed as error:
         return [Reason("fail", f"The C fails verification. {error}")], chips
     close = f"within {agreed.command_error:.0e} of the commands' range"

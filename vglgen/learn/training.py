@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.analysis.estimation import estimator_text
 from vglgen.audit.audit import Audit
+from vglgen.compiler.crew import using_threads
 from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.region import covered_region, unsavable_faces
 from vglgen.learn.session import Candidate, Scorer, Session, Status, TooStiff
@@ -41,7 +42,12 @@ def train_controller(
     """It may have failed its audit: see its verdict. `hard` has states and contexts to stress."""
     method = method_module(settings.method)
     # The kernel uses the cores, and a threaded BLAS would make results depend on their number.
-    with threadpool_limits(1), reliable_ctrl_c(), np.errstate(all="ignore"):
+    with (
+        threadpool_limits(1),
+        using_threads(settings.threads),
+        reliable_ctrl_c(),
+        np.errstate(all="ignore"),
+    ):
         session = Session(System(problem), settings, on_progress or (lambda status: None))
         try:
             earlier = _earlier(session)

@@ -24,6 +24,9 @@ Drive = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class DelayLine:
     """`commands` (steps, nu, n) are on their way through a dead time, the oldest first."""
 
+    commands: np.ndarray
+    _tape: np.ndarray
+
     def __init__(self, commands: np.ndarray) -> None:
         self._fill(commands)
 
@@ -54,10 +57,10 @@ class LawDrive:
     One that estimates or predicts keeps the rest of its memory itself, until it is `reset`.
     """
 
-    def __init__(self, law: ControlLaw, apart: bool = False) -> None:
+    def __init__(self, law: ControlLaw, apart: bool = False, vectorised: bool = False) -> None:
         """`apart` from its plant, it keeps all of its memory itself."""
         self.law, self.system = law, (system := law.system)
-        problem = system.problem
+        problem, self.vectorised = system.problem, vectorised
         seen = ca.SX.sym("seen", system.ns + len(problem.sensors))
         p = ca.SX.sym("p", system.np + len(problem.previews))
         shared = (
@@ -93,7 +96,7 @@ class LawDrive:
 
     def _build(self, inputs: list[ca.SX], ports: Ports) -> None:
         ports = self.law(ports)
-        self._step = Batched(inputs, [ports["u"], self.own.join(ports)])
+        self._step = Batched(inputs, [ports["u"], self.own.join(ports)], self.vectorised)
 
     def _command(self, *given: np.ndarray) -> list[np.ndarray]:
         return self._step(*given)
@@ -132,10 +135,10 @@ class PredictingDrive(LawDrive):
         return [command, memory]
 
 
-def law_drive(law: ControlLaw, apart: bool = False) -> LawDrive:
-    return (PredictingDrive if law.system.problem.dead_time else LawDrive)(law, apart)
+def law_drive(law: ControlLaw, apart: bool = False, vectorised: bool = False) -> LawDrive:
+    return (PredictingDrive if law.system.problem.dead_time else LawDrive)(law, apart, vectorised)
 
 
 def regulator_drive(system: System, policy: Policy) -> LawDrive:
     """A baseline, which is given the whole state."""
-    return law_drive(ControlLaw(system, policy, estimates=False))
+    return law_drive(ControlLaw(system, policy, estimates=False), vectorised=True)

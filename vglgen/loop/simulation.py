@@ -38,7 +38,7 @@ class ReferencePlant:
         seen = column(system.join(system.split(s) | {"x": y}), system.readings(s, context, noise))
         self.observe = Batched([s, drawn, noise], [seen, system.moves.foreseen(context, noise)])
         outputs = [step.state, step.cost, step.going, step.violations]
-        self.step = Batched([s, u, drawn, noise], outputs)
+        self.step = Batched([s, u, drawn, noise], outputs, vectorised=True)
         self.moved = Batched([drawn, noise], [context])
         self.limit = Batched([s, u], [system.limit(u, s)])
         self.terminal_cost = Batched([s, drawn], [system.terminal_cost(s, drawn)])

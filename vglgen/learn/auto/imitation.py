@@ -94,7 +94,7 @@ class CommandFit:
         # A bounded pull makes the fit side with one basin at a cliff, and not average the two.
         pull = miss / (ca.fabs(miss) + 0.3) / size
         scan.gradient(wanted, seeds=scan.detach(pull), learn=policy.network.layers)
-        self._kernel = Kernel(scan, threads=1)  # a batch is too small to share
+        self._kernel = Kernel(scan, threads=session.settings.threads)
 
     def fit(self, weights: np.ndarray, lessons: np.ndarray) -> np.ndarray:
         rng, (steps, rows) = self.session.rng, _BATCH
@@ -103,7 +103,11 @@ class CommandFit:
         )
         batches = np.ascontiguousarray(lessons[order].transpose(0, 1, 3, 2), np.float32)
         optimiser = Soap(self.policy.network.layers, TUNING.fitting.rate)
+        lesson, rounded = np.empty_like(batches[0]), np.empty(len(weights), np.float32)
+        launch = self._kernel.bind(rows, steps, rounded, lesson=lesson)
         for i, batch in enumerate(rng.integers(len(batches), size=TUNING.fitting.iterations)):
-            gradients = self._kernel(rows, steps, weights, lesson=batches[batch])["gradients"]
-            weights = weights + optimiser.step(finite_sum(gradients), i / TUNING.fitting.iterations)
+            lesson[:], rounded[:] = batches[batch], weights
+            launch.run()
+            gradient = finite_sum(launch.arrays["gradients"])
+            weights = weights + optimiser.step(gradient, i / TUNING.fitting.iterations)
         return weights

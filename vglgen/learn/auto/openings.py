@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from vglgen.learn.auto.ilqr import Planner, Plans, affordable
 from vglgen.learn.auto.learner import Learner
@@ -94,7 +94,7 @@ def _borrowed(planner: Planner, episodes: Episodes, plans: Plans) -> Plans:
     points = np.vstack(
         [episodes.start / scales.spread[:, None], given / np.where(widths > 0, widths, 1)]
     ).T
-    near = KDTree(points).query(points, min(_NEIGHBOURS, len(points)))[1]
+    near = scipy.spatial.KDTree(points).query(points, min(_NEIGHBOURS, len(points)))[1]
     lenders = near[np.arange(len(near)), plans.costs[near].argmin(axis=1)]
     return planner.improve(
         episodes, planner.tracking(episodes, plans[lenders]), TUNING.polishing // 2

@@ -14,12 +14,10 @@ import casadi as ca
 import numpy as np
 
 import vglgen
-from benchmarks.controller.chip import GCC, casadi_chip, counted_step
+from benchmarks.controller.chip import casadi_chip, counted_step, own_chip
 from benchmarks.controller.dense_ekf import DenseFilter
 from vglgen.evidence.bench import Bench
 from vglgen.export.emulator import Emulator
-from vglgen.export.source import encoded_source
-from vglgen.export.targets import TARGETS, cross_compile
 from vglgen.io.files import bundled
 from vglgen.loop.policy import freeze
 from vglgen.saved.controller import TrainedController
@@ -85,12 +83,8 @@ def flown(model: Path, name: str) -> str:
 
 def _idle_chip(controller: TrainedController) -> Emulator:
     """With a constant in place of the policy, whose work would vary from step to step."""
-    system, name = controller.system, controller.problem.name
-    idle = replace(controller, policy=freeze(lambda *_: ca.SX.zeros(system.nu), system), faces=())
-    entries = [f"{name}_{function}" for function in ("step", "reset", "applied")]
-    return Emulator(
-        cross_compile(encoded_source(idle, "float"), entries, TARGETS["cortex-m4"], GCC)
-    )
+    policy = freeze(lambda *_: ca.SX.zeros(controller.system.nu), controller.system)
+    return own_chip(replace(controller, policy=policy, faces=()))
 
 
 def counted(name: str, folder: Path) -> list[str]:

@@ -1,7 +1,8 @@
-"""What the emitted C costs per step, beside MPC on this machine and CasADi's C on a Cortex-M4.
+"""What the emitted C costs per step, beside MPC and CasADi's C, here and on a Cortex-M4.
 
-    python -m benchmarks.controller host     # needs gcc and osqp
+    python -m benchmarks.controller host     # needs gcc, daqp, osqp and tinympc
     python -m benchmarks.controller chip     # needs arm-none-eabi-gcc with newlib
+    python -m benchmarks.controller daqp     # the same, and has pip fetch DAQP's sources
 
 Controllers are trained with default settings. `--keep FOLDER` stores them for the next run.
 """
@@ -11,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import vglgen
-from benchmarks.controller import chip, host
+from benchmarks.controller import chip, daqp_chip, host
 from vglgen.io.files import bundled
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import load
@@ -33,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["host", "chip"])
+    parser.add_argument("part", choices=["host", "chip", "daqp"])
     parser.add_argument("cases", nargs="*", help="for chip; by default, every bundled model")
     parser.add_argument("--keep", type=Path)
     given = parser.parse_args()
@@ -41,8 +42,10 @@ def main() -> None:
         folder = given.keep or Path(scratch)
         if given.part == "host":
             host.report(trained("crazyflie_linear", folder))
+        elif given.part == "daqp":
+            daqp_chip.report(trained("crazyflie_linear", folder), folder)
         else:
-            cases = given.cases or [*MODELS, "crazyflie_linear:32,32"]
+            cases = given.cases or [*MODELS, "crazyflie_linear:0", "crazyflie_linear:32,32"]
             chip.report((case, trained(case, folder)) for case in cases)
 
 

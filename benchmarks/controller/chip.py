@@ -51,20 +51,27 @@ def _link_alone(controller: TrainedController, level: str) -> None:
         _gcc("-std=c99", level, "-nostdlib", f"-Wl,-e,{name}_step", f"{name}.c", folder=folder)
 
 
+def newlib() -> list[str]:
+    parts = [_gcc(f"-print-file-name=lib{part}.a") for part in ("m", "c_nano")]
+    return [*parts, _gcc("-print-libgcc-file-name")]
+
+
 def casadi_chip(source: bytes) -> Emulator:
-    newlib = [_gcc(f"-print-file-name=lib{part}.a") for part in ("m", "c_nano")]
-    newlib.append(_gcc("-print-libgcc-file-name"))
     files, target = {"policy.c": source}, TARGETS["cortex-m4"]
-    return Emulator(cross_compile(files, ["casadi_step"], target, GCC, libraries=newlib))
+    return Emulator(cross_compile(files, ["casadi_step"], target, GCC, libraries=newlib()))
+
+
+def own_chip(controller: TrainedController) -> Emulator:
+    entries = [f"{controller.problem.name}_{function}" for function in ("step", "reset", "applied")]
+    sources = encoded_source(controller, "float")
+    return Emulator(cross_compile(sources, entries, TARGETS["cortex-m4"], GCC))
 
 
 def _ratios(controller: TrainedController) -> tuple[float, float, float]:
     """vglgen over CasADi, with one compiler and on the same states: instructions in all,
     instructions on the worst step, and flash."""
-    system, name, target = controller.system, controller.problem.name, TARGETS["cortex-m4"]
-    entries = [f"{name}_{function}" for function in ("step", "reset", "applied")]
-    ours = Emulator(cross_compile(encoded_source(controller, "float"), entries, target, GCC))
-    theirs = casadi_chip(casadi_source(controller))
+    system, name = controller.system, controller.problem.name
+    ours, theirs = own_chip(controller), casadi_chip(casadi_source(controller))
 
     episodes = system.sample(np.random.default_rng(0), _EPISODES)
     run = ReferencePlant(system).run(

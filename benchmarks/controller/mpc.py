@@ -1,14 +1,20 @@
 """MPC for a linear plant with a quadratic cost and bounded inputs, with a Riccati terminal cost.
 
-Each is warm-started, and timed by its solver's own clock, which leaves Python's overhead out.
+Each is warm-started, and timed by its solver's own clock if it has one, which leaves Python out.
 """
 
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import casadi as ca
 import daqp
 import numpy as np
 import osqp
+import tinympc
 from scipy import linalg, sparse
 
 from vglgen.loop.system import System
@@ -50,7 +56,7 @@ def _osqp(hessian: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarr
     return solver
 
 
-def _condensed(plant: Linear) -> tuple[np.ndarray, ...]:
+def condensed(plant: Linear) -> tuple[np.ndarray, ...]:
     """With the inputs as the only variables: the Hessian, the slope per state, and the bounds."""
     nx, nu = plant.B.shape
     # Each row block gives a predicted state from the first state and all the inputs.
@@ -68,7 +74,7 @@ class Daqp:
     """An exact active-set solver. Its clock leaves out the update for a new state."""
 
     def __init__(self, plant: Linear) -> None:
-        hessian, self.slope, low, high = _condensed(plant)
+        hessian, self.slope, low, high = condensed(plant)
         self.nu, self.solver = len(plant.low), daqp.Model()
         self.solver.setup(hessian, np.zeros(len(low)), np.zeros((0, len(low))), high, low)
 
@@ -79,9 +85,40 @@ class Daqp:
         return inputs[: self.nu], info["solve_time"]
 
 
+class TinyMpc:
+    """ADMM, with the penalty and the iteration limit of its own example for the Crazyflie."""
+
+    def __init__(self, plant: Linear) -> None:
+        self.solver, bounds = tinympc.TinyMPC(), {"u_min": plant.low, "u_max": plant.high}
+        self.solver.setup(*plant[:4], HORIZON, rho=5.0, max_iter=100, **bounds)
+        self.solver.update_settings(en_state_bound=False)
+
+    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+        self.solver.set_x0(x)
+        native = self.solver._solver  # it has no clock, so the one call into its C++ is timed
+        with _silenced():
+            began = time.perf_counter()
+            native.solve()
+            seconds = time.perf_counter() - began
+        return native.solution.u[:, 0], seconds
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    sys.stdout.flush()
+    kept = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 class CondensedOsqp:
     def __init__(self, plant: Linear) -> None:
-        hessian, self.slope, *bounds = _condensed(plant)
+        hessian, self.slope, *bounds = condensed(plant)
         self.nu, self.solver = len(plant.low), _osqp(hessian, np.eye(len(hessian)), *bounds)
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, float]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from vglgen.compiler import elementary
-from vglgen.compiler.graph import ARRAY_OPERATIONS, Graph
+from vglgen.compiler.graph import ARRAY_OPERATIONS, Formula, Graph
 from vglgen.compiler.numbers import Format, Number
 from vglgen.compiler.operations import OPERATIONS, Kind, Operation
 
@@ -36,6 +36,8 @@ class Printer:
     tables: dict[tuple[float, ...], str] = field(default_factory=dict)
     used: Counter[str] = field(default_factory=Counter)
     looped: set[str] = field(default_factory=set)  # the operations inside loops
+    loops: dict[tuple[Formula, int], Helper] = field(default_factory=dict)
+    shares_loops: ClassVar[bool] = True  # in scalar C, as the functions in `loops`
     operations: ClassVar[Mapping[str, Operation]] = OPERATIONS
 
     def block(
@@ -99,6 +101,19 @@ class Printer:
         """Only integer graphs have calls."""
         raise NotImplementedError
 
+    def loop_in_place(self, function: Formula, size: int, array: str) -> str:
+        """A call that applies a function to each element of an array."""
+        if (function, size) not in self.loops:
+            graph, ((key, _),) = Graph(), function.inputs
+            (unit,) = graph.input(key, 1)
+            ((result,),) = graph.inline(function, {key: [unit]}).values()
+            body = self.block(graph, [("units[i] = {};", result)], {unit: "units[i]"})
+            whole = size - size % 4  # at -O2, gcc vectorises only a loop that leaves no remainder
+            lines = _loop(0, whole, body) + _loop(whole, size, body)
+            name = f"{self.prefix}activate{len(self.loops) + 1 if self.loops else ''}"
+            self.loops[function, size] = Helper(name, ["units"], lines)
+        return f"{self.loops[function, size].name}({array});"
+
     def _define(self, op: str) -> None:
         if op in self.helpers:
             return
@@ -108,6 +123,11 @@ class Printer:
         result = getattr(elementary, op)(*(Number(graph, arg, self.format) for arg in args))
         body = self.block(graph, [("return {};", result.node)], dict(zip(args, names, strict=True)))
         self.helpers[op] = Helper(self.prefix + op, names, body)
+
+
+def _loop(first: int, end: int, body: list[str]) -> list[str]:
+    head = f"for (int i = {first}; i < {end}; i++) {{"
+    return [head, *(f"    {line}" for line in body), "}"] if first < end else []
 
 
 def _grouped(text: str) -> str:
@@ -225,8 +245,11 @@ class _Block:
             inner = _Block(printer, graph, given, {}, self.taken)
             inner.names = self.names
             printer.looped.update(node.op for node in data.nodes)
-            body = inner.print([(f"{name}[i] = {{}};", result)])
-            self.lines += [f"for (int i = 0; i < {size}; i++) {{", *(f"    {b}" for b in body), "}"]
+            in_place = [self.text[a] for a in args] == [name]
+            if in_place and printer.shares_loops and not printer.vector:
+                self.lines.append(printer.loop_in_place(data, size, name))
+            else:
+                self.lines += _loop(0, size, inner.print([(f"{name}[i] = {{}};", result)]))
             self._close_stage("" if printer.vector else "The network")
 
     def _storage(self, size: int) -> str:

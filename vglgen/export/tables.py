@@ -1,5 +1,6 @@
 """The constants of a control law as named tables, and its values under the model's own names."""
 
+import math
 import re
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,8 +14,8 @@ from vglgen.export.names import identifiers
 from vglgen.export.sums import REST_ENTRY, family_of
 from vglgen.loop.system import System
 
-# Sums that a product keeps in registers at once: half of what a Cortex-M or RISC-V FPU has.
-_WIDEST_TILE = 16
+# Sums that a product keeps in registers at once, of the 32 that a Cortex-M or RISC-V FPU has.
+_WIDEST_TILE = 24
 _MOST_WRITTEN_OUT = 256  # gains; a loop takes more instructions, but less flash
 _NARROW = 4  # outputs, too few to pay for a loop's own instructions
 _OF_STATES, _OF_CONTROLS = ("rest", "error", "scaled"), ("aim", "greedy", "action", "step")
@@ -123,12 +124,14 @@ class Tables:
             labels = ["bias", *(f"input {j}" for j in range(layer.inputs))]
         if labels and np.count_nonzero(matrix) <= _MOST_WRITTEN_OUT:
             return [Table(f"vgl_{name}", title, lines, labels, False)]
-        starts = range(0, layer.outputs, _WIDEST_TILE)
+        # As few tiles as may be, of like widths, and in the fours that a host's vectors hold.
+        width = 4 * math.ceil(layer.outputs / math.ceil(layer.outputs / _WIDEST_TILE) / 4)
+        starts = range(0, layer.outputs, width)
         return [
             Table(
                 f"vgl_{name}_from{i}" if len(starts) > 1 else f"vgl_{name}",
                 title + f", for the outputs from {i}" * (len(starts) > 1),
-                lines[:, i : i + _WIDEST_TILE],
+                lines[:, i : i + width],
                 labels,
                 True,
             )

@@ -14,6 +14,7 @@ _SHARED = ("add", "sub", "mul", "neg", "lt", "le", "eq", "ne", "not", "and", "or
 @dataclass
 class IntegerPrinter(Printer):
     functions: dict[Function, tuple[list[str], list[str]]] = field(default_factory=dict)
+    shares_loops: ClassVar[bool] = False
     operations: ClassVar[Mapping[str, Operation]] = {op: OPERATIONS[op] for op in _SHARED} | {
         "down": Operation(("real", "real"), c="{0} >> {1}"),
         "mask": Operation(("real", "real"), c="{0} & {1}"),

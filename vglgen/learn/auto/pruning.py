@@ -10,6 +10,7 @@ import numpy as np
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, to_expressions
+from vglgen.compiler.trace import Trace
 from vglgen.learn.auto.distilling import Misses, fitted, forward, layers_of, narrowed, weights_of
 from vglgen.learn.auto.learner import Learner
 from vglgen.learn.auto.tuning import TUNING, Phase
@@ -18,7 +19,7 @@ from vglgen.loop.policy import freeze, thaw
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
-_SHARES = (0.48, 0.7)  # of the step's work, tried in turn
+_SHARES = (0.47, 0.7)  # of the step's work, tried in turn
 _LEAST_WIDTH = 10
 _ALLOWED, _HOPELESS = 2e-3, 1e-2  # shares that are added to the cost
 _FITS, _ITERATIONS = 2, 15
@@ -39,7 +40,6 @@ def pruned(session: Session, wide: Candidate) -> Candidate:
     hasty, session.hasty = session.hasty, not wide.audit.excused.any()
     narrow = _narrower(session, wide, policy)
     session.hasty = hasty
-    session.recipe += [f"pruned from {','.join(map(str, form.hidden))} units"] * bool(narrow)
     return narrow or wide
 
 
@@ -74,10 +74,14 @@ def _widths(policy: CurvedPolicy, wide: Candidate) -> list[int]:
     """The widest layers that bring the step down to each share of its work."""
     network = policy.network
     system, law = policy.system, thaw(wide.scorer.policy)
-    step = freeze(lambda trace, seen, p: system.limit(law(trace, seen, p), seen), system)
+
+    def first_step(trace: Trace, seen: ca.SX, p: ca.SX) -> ca.SX:
+        initial = system.actuators.limit(system.initial_command(p[: system.np, 0]))
+        return column(system.limit(law(trace, seen, p), seen), initial)
+
     others = _PER_STATE * system.ns + sum(
         _PER_OPERATION if OPERATIONS[op].c else _PER_FUNCTION
-        for op, _, _ in step.nodes
+        for op, _, _ in freeze(first_step, system).nodes
         if op in OPERATIONS
     )
 

@@ -1,5 +1,8 @@
 """The `vglgen` command."""
 
+import atexit
+import gc
+
 import typer
 
 from vglgen.cli import (
@@ -45,4 +48,8 @@ for command in (
 
 
 def main() -> None:
+    # Imports and graphs make many objects and little garbage. Looking for it among them, on the
+    # way and again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app(prog_name="vglgen")

@@ -24,9 +24,12 @@ def find_shortcut(
     computed = graph.ancestors(forward)
     if len(computed) > _MOST_NODES or not _has_arrays(graph, forward):
         return None
+    lookups = set(graph.ancestors(i for i in computed if graph.nodes[i].op == "gather"))
     for index in computed:
         op, args, _ = graph.nodes[index]
-        if op != "fmax" or graph.value(args[1]) != 0 or _has_arrays(graph, [index]):
+        if op != "fmax" or graph.value(args[1]) != 0:
+            continue
+        if index in lookups or _has_arrays(graph, [index]):
             continue
         # The second is how a derivative chooses its way through the first.
         zeros = {graph.nodes[index], Node("le", args[::-1])}
@@ -51,7 +54,7 @@ def _folded(graph: Graph, order: Sequence[int], zeros: set[Node]) -> dict[int, i
     for index in order:
         op, before, data = node = graph.nodes[index]
         args = [nodes[a] for a in before]
-        if node in zeros:
+        if op != "gather" and node in zeros:  # a table is slow to hash
             nodes[index] = zero
         elif tuple(args) == before:
             nodes[index] = index

@@ -1,7 +1,7 @@
 """Between CasADi expressions and graphs, in both directions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import casadi as ca
@@ -21,6 +21,7 @@ _SPELLED_OUT: dict[int, Callable[..., int]] = {
     **dict.fromkeys((ca.OP_ASSIGN, ca.OP_LIFT, ca.OP_PRINTME), lambda g, x, *_: x),
 }
 _GATHER = "vglgen_gather_"
+_tables: dict[int, tuple[ca.Function, tuple[float, ...]]] = {}
 
 
 def column(*parts: object) -> ca.SX:
@@ -30,14 +31,27 @@ def column(*parts: object) -> ca.SX:
 
 def gather(table: Sequence[float], index: ca.SX) -> ca.SX:
     """`table[index]` for a whole-numbered index, held at the table's ends."""
-    return _gatherer(tuple(map(float, table)))(ca.fmin(ca.fmax(index, 0), len(table) - 1))
+    entries = table if isinstance(table, tuple) else tuple(table)
+    return _gatherer(entries)(ca.fmin(ca.fmax(index, 0), len(table) - 1))
+
+
+class _Table(tuple[float, ...]):
+    """A graph hashes a node at every turn, and a long tuple would be hashed anew each time."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 @lru_cache(maxsize=256)
 def _gatherer(table: tuple[float, ...]) -> ca.Function:
-    index = ca.MX.sym("index")
-    options = {"never_inline": True, "is_diff_in": [False], "is_diff_out": [False]}
-    return ca.Function(f"{_GATHER}{len(table)}", [index], [ca.MX(ca.DM(table)).nz[index]], options)
+    """At whole numbers an interpolant is exact. Indexing a matrix would copy it at each call."""
+    grid, entries = list(range(len(table) + 1)), [*table, table[-1]]
+    options = {"lookup_mode": ["exact"], "is_diff_in": [False], "is_diff_out": [False]}
+    return ca.interpolant(f"{_GATHER}{len(table)}", "linear", [grid], entries, options)
 
 
 def _gathered_table(function: ca.Function) -> tuple[float, ...]:
@@ -47,8 +61,13 @@ def _gathered_table(function: ca.Function) -> tuple[float, ...]:
             "Write an interpolant with vglgen.table and an integrator with model.derivative; "
             "write a rootfinder or callback out as an expression, such as a few Newton steps."
         )
-    size = int(function.name().removeprefix(_GATHER))
-    return tuple(function.map(size)(np.arange(size)).nonzeros())
+    # The function is kept, since its hash is its address.
+    if (key := hash(function)) not in _tables:
+        if len(_tables) >= 256:
+            _tables.clear()
+        size = int(function.name().removeprefix(_GATHER))
+        _tables[key] = function, _Table(function.map(size)(np.arange(size)).nonzeros())
+    return _tables[key][1]
 
 
 def _call(graph: Graph, function: ca.Function, args: list[int]) -> list[int]:

@@ -102,7 +102,8 @@ def _text(path: Path, most: int) -> str:
 def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], log: bool) -> Sheet:
     most = MOST_LOG_ROWS if log else MOST_ROWS
     # Counting lines is quick, and reading them is not. Every other one may be empty.
-    if (count := text.count("\n")) > 2 * (most + _MOST_TITLE_ROWS):
+    count, allowed = text.count("\n"), most + _MOST_TITLE_ROWS
+    if count > 2 * allowed or (count > allowed and _numbered_lines(text) > allowed):
         raise InputError(f"It has {count:,} lines, but may have {most:,} rows. Split it.")
     delimiter, start = _find_header(text[:_MOST_TITLE_CHARACTERS], [*required, *optional])
     rows = islice(_rows(text, delimiter), start, None)
@@ -131,6 +132,14 @@ def _parse(text: str, required: Sequence[Heading], optional: Sequence[Heading], 
         raise InputError(f"It has {len(lines):,} rows of numbers, but needs 1 to {most:,}.")
     columns = {signal.name: cells[k :: len(places)] for k, signal in enumerate(places)}
     return Sheet(_numbers(columns, lines, _USUAL_MARKS.get(delimiter), log), units, np.array(lines))
+
+
+def _numbered_lines(text: str) -> int:
+    """Those that begin with a digit, perhaps after a sign."""
+    codes = np.frombuffer(f"{text}  ".encode(), np.uint8)
+    starts = np.flatnonzero(codes == ord("\n")) + 1
+    first = codes[starts + (codes[starts] == ord("-"))]
+    return int(((first >= ord("0")) & (first <= ord("9"))).sum())
 
 
 def _row_of_units(

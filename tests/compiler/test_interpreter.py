@@ -13,7 +13,7 @@ from vglgen.compiler.crew import allowed_threads, using_threads
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.processes import in_processes, meanwhile
 from vglgen.compiler.reference import Batched
-from vglgen.compiler.symbolic import column, gather
+from vglgen.compiler.symbolic import column, gather, to_formula, to_function
 from vglgen.errors import InputError
 
 
@@ -69,3 +69,10 @@ def test_a_worker_that_dies_is_not_waited_for():
 
     with using_threads(2), pytest.raises(MemoryError):
         list(in_processes(die, range(2)))
+
+
+def test_a_table_survives_the_way_through_casadi_exactly():
+    table, x = tuple(np.random.default_rng(0).normal(size=100_000) * 1e3), ca.SX.sym("x")
+    formula = to_formula({"x": x}, {"y": column(*(gather(table, x + k) for k in range(20)))})
+    assert {node.data for node in formula.nodes if node.op == "gather"} == {table}
+    assert to_function(formula)(99_990).nonzeros() == [*table[-10:], *[table[-1]] * 10]

@@ -139,3 +139,5 @@ def test_evaluate_gives_the_same_cost_for_a_continental_file(tmp_path):
 def test_a_huge_file_is_refused_by_its_count_of_lines(read):
     with pytest.raises(InputError, match="2,000,001 lines, but may have 100,000 rows"):
         read("height,speed\n" + "1,2\n" * 2_000_000)
+    with pytest.raises(InputError, match="150,001 lines, but may have 100,000 rows"):
+        read("height,speed\n" + "1,2\n-1,2\n" * 75_000)

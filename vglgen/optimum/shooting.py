@@ -1,7 +1,7 @@
 """The optimum of one episode by IPOPT: the yardstick for a controller's gap."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import casadi as ca
@@ -14,6 +14,7 @@ from vglgen.compiler.processes import in_processes
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.system import LOOKS, TRAINING_LOOKS, System
+from vglgen.optimum.derivatives import StageDerivatives
 
 _WIDTHS = (1e-2, 2e-3, 4e-4, 1e-4)  # of the kinks, narrowed from one solve to the next
 _ITERATIONS = 120
@@ -56,16 +57,36 @@ class OptimalControl:
         # Each column: the state, the steps elapsed, the command, and the step's share.
         z = ca.MX.sym("z", len(self.middle), horizon + 1)
         context, chosen = ca.MX.sym("context", self.smoothed.nc), ca.MX.sym("chosen", self.stops)
-        following, costs, limits = stage.map(horizon)(z[:, :-1], context)
-        rows = ca.vertcat(following - z[: ns + 1, 1:], limits)
-        cost = (ca.sum2(costs) + final(z[:, -1], context, chosen)) / scales.step_cost
         pull, anchor = ca.MX.sym("pull"), ca.MX.sym("anchor", z.numel())
-        cost = (1 - pull) * cost + pull * 100 * ca.sumsqr(ca.vec(z) - anchor)
-        given = ca.vertcat(context, chosen, pull, anchor)
-        nlp = {"x": ca.vec(z), "p": given, "f": cost, "g": ca.vec(rows)}
-        self._rows = rows.shape[0]
+        x, given = ca.vec(z), ca.vertcat(context, chosen, pull, anchor)
+        own = stage.map(horizon)(z[:, :-1], context)
+        self._rows, weight = own.shape[0] - 1, (1 - pull) / scales.step_cost
+        # The stages have derivatives of their own. CasADi finds those of what links and ends them.
+        links = ca.vec(ca.vertcat(-z[: ns + 1, 1:], ca.MX(self._rows - ns - 1, horizon)))
+        ending = weight * final(z[:, -1], context, chosen) + pull * 100 * ca.sumsqr(x - anchor)
+        cost, rows = weight * ca.sum2(own[-1, :]) + ending, ca.vec(own[:-1, :]) + links
+        self._derivatives = stages = StageDerivatives(stage, z[:, :-1], context)
+        scale, prices = ca.MX.sym("scale"), ca.MX.sym("prices", rows.numel())
+
+        def weights(scale: ca.MX | float, prices: ca.MX) -> ca.MX:
+            return ca.vertcat(prices.reshape((-1, horizon)), ca.repmat(scale * weight, 1, horizon))
+
+        last, idle = len(self.middle), ca.MX.zeros(rows.numel())
+        gradient = ca.vertcat(stages.gradient(weights(1, idle)), ca.MX(last, 1))
+        gradient = ca.densify(gradient + ca.gradient(ending, x))
+        jacobian = ca.horzcat(stages.jacobian(), ca.MX(rows.numel(), last))
+        jacobian += ca.evalf(ca.jacobian(links, x))
+        hessian = ca.diagcat(stages.hessian(weights(scale, prices)), ca.MX(last, last))
+        hessian += scale * ca.triu(ca.hessian(ending, x)[0])
         self._solver = ipopt(
-            nlp,
+            {"x": x, "p": given, "f": cost, "g": rows},
+            {
+                # The first outputs stand for the values, which IPOPT never takes from here.
+                "grad_f": ca.Function("grad_f", [x, given], [0, gradient]),
+                "jac_g": ca.Function("jac_g", [x, given], [idle, jacobian]),
+                "hess_lag": ca.Function("hess_lag", [x, given, scale, prices], [hessian]),
+                "no_nlp_grad": True,
+            },
             tol=1e-7,
             constr_viol_tol=1e-8,
             acceptable_constr_viol_tol=1e-7,
@@ -74,12 +95,16 @@ class OptimalControl:
             mu_strategy="monotone",
             bound_push=1e-3,
             bound_frac=1e-3,
+            # Together these take a quarter off the linear algebra.
+            mumps_mem_percent=100,
+            mumps_pivot_order=0,
+            min_refinement_steps=0,
         )
 
         stage, final = self._stages(system)
         z, context, chosen = (ca.SX.sym("z", n) for n in (len(self.middle), system.nc, self.stops))
         self._exact = Batched(
-            [z, context, chosen], [stage(z, context)[1], final(z, context, chosen)]
+            [z, context, chosen], [stage(z, context)[-1], final(z, context, chosen)]
         )
 
     def best_of_each(
@@ -89,13 +114,13 @@ class OptimalControl:
         pairs = list(zip(contexts.T, guesses, strict=True))
         return list(in_processes(lambda pair: self.best(*pair), pairs))
 
-    def best(self, context: np.ndarray, guesses: Iterable[Plan]) -> Plan | None:
+    def best(self, context: np.ndarray, guesses: Sequence[Plan]) -> Plan | None:
         """The cheapest solution from any of the guesses, which all begin at the same state."""
         widths = _WIDTHS if self.smoothed.kinked else _WIDTHS[-1:]
         solved = []
-        for guess in guesses:
-            solved.append(self.solve(context, guess, widths[0]))
-            if solved[-1].stalled:  # so would the others, and slowly
+        for plan in in_processes(lambda guess: self.solve(context, guess, widths[0]), guesses):
+            solved.append(plan)
+            if plan.stalled:  # so would the others, and slowly
                 break
         best = min(solved, key=lambda plan: plan.cost, default=None)
         if best is None or best.cost == math.inf:
@@ -131,6 +156,7 @@ class OptimalControl:
         given = np.r_[self.smoothed.widened(context, width / 10, width), chosen]
         for pull in _PULLS:
             result = self._solver(x0=z, p=np.r_[given, pull, z], **bounds)
+            self._derivatives.check()
             z, rows = (result[name].full().ravel() for name in "xg")
             if self._solver.stats()["success"]:
                 z = z.reshape(len(shares), -1)
@@ -190,7 +216,7 @@ class OptimalControl:
         extra = ca.dot(chosen, problem("stop_costs", **system.signals(s, context)))
         final = decay * (system.terminal_cost(s, context) + extra)
         return (
-            ca.Function("stage", [z, context], [scaled, decay * cost, limits]),
+            ca.Function("stage", [z, context], [column(scaled, limits, decay * cost)]),
             ca.Function("final", [z, context, chosen], [final]),
         )
 

@@ -12,7 +12,7 @@ from vglgen.compiler.crew import allowed_threads
 from vglgen.compiler.interpreter import BLOCK, Interpreter
 from vglgen.compiler.symbolic import column
 
-_WORTH_THREADS, _WORTH_VECTORS = 200_000, 10_000  # operations in a call
+_WORTH_THREADS, _WORTH_VECTORS = 200_000, 100_000  # operations in a call
 _FEWEST_IN_VECTORS = 6  # columns
 
 

@@ -75,6 +75,7 @@ class Filter:
     exact_slopes: bool  # the covariance moves by the step's own Jacobian, and not by Euler's
     gains: tuple[Matrix, ...] = ()  # if they are constant: for the first reading, and from then on
     innovations: tuple[float, ...] = ()  # and the variance of each sensor's surprise
+    offset: tuple[float, ...] = ()  # from the start at the ranges' middles to the starts' mean
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,8 +53,8 @@ def test_an_optimal_controller_passes_and_its_report_is_whole(tmp_path, browse):
     page, complaints = browse(result.html)
     assert complaints == []
     assert page.locator("section").evaluate_all("all => all.map(each => each.id)") == [
-        *("verdict", "responses", "maps", "worst", "constraints", "margins", "degradation"),
-        *("footprint", "provenance"),
+        *("verdict", "responses", "tracking", "maps", "worst", "constraints", "margins"),
+        *("degradation", "footprint", "provenance"),
     ]
     labels = set(page.locator("svg text").all_text_contents())
     assert {"time (s)", "spin (rad/s)", "torque (N m)", "clipped LQR", "optimum (IPOPT)"} <= labels

@@ -10,11 +10,12 @@ from vglgen.audit.planning import best_scripts, replay
 from vglgen.audit.switching import lookahead_saving
 from vglgen.audit.trials import Trials
 from vglgen.compiler.reference import Batched
+from vglgen.compiler.symbolic import column
 from vglgen.loop.scripts import SEGMENTS, scripts
 from vglgen.loop.simulation import ReferencePlant
-from vglgen.loop.system import Episodes
+from vglgen.loop.system import Episodes, System
 from vglgen.optimum.guesses import plan_of
-from vglgen.optimum.shooting import OptimalControl, affordable_starts
+from vglgen.optimum.shooting import OptimalControl, Plan, affordable_starts
 
 _STARTS, _POLISHED = 8, 2
 _LEAST_AFFORDABLE = 16  # IPOPT runs only on a model of which `evaluate` solves so many starts
@@ -96,10 +97,31 @@ def reference(trials: Trials, sound: Episodes) -> Reference:
         replay(trials, ReferencePlant(system), episodes, script),
         OptimalControl(system, scales),
     )
+    curved = _is_curved(system)
     for i in range(count):
         guess = plan_of(run, i, problem.horizon, trials.stops.of(run, episodes, i))
-        best[i] = min(best[i], solver.solve(episodes.context[:, i], guess, 1e-3).cost)
+        for each in [guess] + [_straight(trials, guess)] * (guess.boundary is None and curved):
+            best[i] = min(best[i], solver.solve(episodes.context[:, i], each, 1e-3).cost)
         first_few = Reference(episodes[: i + 1], own[: i + 1], best[: i + 1], idle[: i + 1], hedged)
         if i + 1 >= _POLISHED and not (first_few.far_above or first_few.idles):
             return first_few
     return found
+
+
+def _is_curved(system: System) -> bool:
+    """Only then can a plan lie in the wrong basin."""
+    s, u, context, noise = system.symbols()
+    dynamics = system.slope(s, u, context, noise)[0]
+    return not (dynamics.is_smooth() and ca.is_linear(dynamics, column(s, u)))
+
+
+def _straight(trials: Trials, plan: Plan) -> Plan:
+    """A guess that keeps nothing of a plan but its ends, and takes the short way round."""
+    way, nx = plan.states[-1] - plan.states[0], trials.system.nx
+    for i, state in enumerate(trials.system.problem.states):
+        way[i] -= state.period * round(way[i] / state.period) if state.period else 0
+    states, shares = plan.states.copy(), np.linspace(0, 3, len(plan.states)).clip(0, 1)
+    states[:, :nx] = states[0, :nx] + np.outer(shares, way[:nx])
+    return plan._replace(
+        states=states, commands=np.tile(plan.commands[-1], (len(plan.commands), 1))
+    )

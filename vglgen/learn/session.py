@@ -17,12 +17,14 @@ from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
 from vglgen.loop.policy import Policy, freeze, thaw
 from vglgen.loop.simulator import Outcome, Simulator
-from vglgen.loop.system import Episodes, System
+from vglgen.loop.system import Episodes, System, uniform
 from vglgen.policy.form import CriticForm
+from vglgen.problem import ranges
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import declared, load
 
 _OVERSHOOT, HELD_OUT_OVERSHOOT = 0.05, 0.15  # of a range, at each end
+_CORNERED = 32  # one episode in so many
 
 
 class Status(NamedTuple):
@@ -82,7 +84,7 @@ class Session:
         self.system = System(self.deployed.problem.undelayed())  # a predictor does the rest
         # A constraint breaks first in the corners, so they must be among the held-out episodes.
         overshoot = HELD_OUT_OVERSHOOT if len(self.scales.constraints) else 0
-        self.held_out = self.system.scoring_episodes(self.rng, overshoot)
+        self.held_out = self._cornered(self.system.scoring_episodes(self.rng, overshoot))
         self.penalty = Penalty(self.scales, self.system.problem.horizon)
         self.curriculum = Curriculum(self.system)
         if len(self.scales.constraints):
@@ -105,7 +107,7 @@ class Session:
         # A little of the weight goes to the very ends of the parameters' and uncertain ranges,
         # where a plant is hardest and a uniform draw never lands.
         episodes = self.system.sample(self.rng, count, overshoot=_OVERSHOOT)
-        episodes = self.curriculum.mixed(episodes, self.rng)
+        episodes = self.curriculum.mixed(self._cornered(episodes), self.rng)
         episodes.context[self.system.penalty] = self.penalty.context[:, None]
         return episodes
 
@@ -134,6 +136,15 @@ class Session:
         self.done = done if stage != "audit" else self.done
         cost = self.best.outcome.cost if self.best else math.nan
         self.on_progress(Status(stage, done, cost, self.steps))
+
+    def _cornered(self, episodes: Episodes) -> Episodes:
+        """With a few starts in the corners of their box, where the audit will look."""
+        system, columns = self.system, np.s_[_CORNERED - 1 :: _CORNERED]
+        context = episodes.context[:, columns]
+        if context.shape[1] and not system.problem.starts:
+            corners = uniform(self.rng, *ranges(system.problem.states), context.shape[1], 2.0)
+            episodes.start[: system.nx, columns] = system.start_of(corners, context)
+        return episodes
 
     def _design(self) -> Design:
         """Earlier weights mean what they did only under their own scales."""

@@ -124,9 +124,13 @@ class CurvedPolicy:
             # Projected Gauss-Seidel. Where nothing saturates, it leaves the aim as it is.
             excess = wanted - clip(wanted, low, high)
             aim = column(wanted)
+            # A weak coupling reads the sweep before, so that the steps need not wait for each other.
+            weak = abs(coupling) * size < 0.05 * size[:, None]
+            parts = ca.sparsify(ca.DM(np.hstack([coupling * ~weak, coupling * weak])))
             for sweep in range(1, _SWEEPS + 1):
+                before = column(excess)
                 for i in range(system.nu):
-                    wanted[i] = aim[i] + ca.sparsify(ca.DM(coupling[[i]])) @ excess
+                    wanted[i] = aim[i] + parts[i, :] @ column(excess, before)
                     wanted[i] = trace.label(f"sweep{sweep}_{i}", wanted[i], _GREEDY)
                     excess[i] = aim[i] - clip(wanted[i], low[i], high[i])
         if ca.is_equal(wanted, aim):

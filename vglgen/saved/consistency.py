@@ -95,6 +95,7 @@ def _sound_filter(problem: Problem) -> bool:
         (found.variances, (ny,)),
     ]
     shapes += [(found.gains, (2, n, ny)), (found.innovations, (ny,))] if found.gains else []
+    shapes += [(found.offset, (len(problem.states),))] if found.offset else []
     shapes += [(found.noise, (n, len(found.noise[0]) if found.noise else 0))]
     sound = all(np.shape(a) == shape and all(map(fits_float, np.ravel(a))) for a, shape in shapes)
     return (

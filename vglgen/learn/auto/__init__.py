@@ -43,9 +43,11 @@ def learn(session: Session) -> None:
         else Repair(schedule).run(learner, first)
     )
     session.hasty = False
-    form, prior = best.scorer.form, best.scorer.design.prior
+    session.best = pruned(session, best)
+    form, prior = session.best.scorer.form, best.scorer.design.prior
     assert form
     session.recipe += [str(form), *["basins chosen by a global stage"] * schedule.met_cliffs]
+    session.recipe += ["pruned"] * (session.best is not best)
     if prior and prior.price and form.form is not Form.NETWORK:
         session.recipe.append(f"its margins add {prior.price:.1%} to the cost of small motions")
     if best is not first and best.audit.verdict.passed:

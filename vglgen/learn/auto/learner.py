@@ -62,7 +62,7 @@ class Learner:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
         session, settings, layers = self.session, self.session.settings, self.policy.network.layers
         horizon, limit = max(session.system.problem.horizon, 50), 0.0
-        most = (
+        most = phase.cap * (
             TUNING.constrained_costate_limit
             if len(session.scales.constraints)
             else TUNING.costate_limit

@@ -44,9 +44,13 @@ class Repair:
             if kinds & _INCURABLE or (attempt and not kinds) or idle == 2:
                 break
             self.session.hasty = not attempt
-            self._extend_curriculum(failed, attempt)
+            # A few starts that are lost far from rest lie just past a cliff. Nothing else is amiss.
+            slips = (
+                failed.audit.lost_far and failed.audit.failed.mean() < TUNING.few and attempt < 2
+            )
+            self._extend_curriculum(failed, attempt, slips)
             learner = self._rival(learner) if idle else learner
-            if kinds & _UNSETTLED:
+            if kinds & _UNSETTLED and not slips:
                 learner, fallback = self._calmed(learner, failed, fallback)
             if "breaks a constraint" in kinds and attempt:
                 learner = learner.reformed(barrier=TUNING.costly_barrier)
@@ -121,7 +125,7 @@ class Repair:
                 break
         return learner.reformed(hand_over=hand_over), fallback
 
-    def _extend_curriculum(self, candidate: Candidate, attempt: int) -> None:
+    def _extend_curriculum(self, candidate: Candidate, attempt: int, slips: bool) -> None:
         session, audit = self.session, candidate.audit
         curriculum, problem, kinds = session.curriculum, session.system.problem, _kinds(candidate)
         curriculum.faces = unsavable_faces(audit, curriculum)
@@ -135,8 +139,10 @@ class Repair:
         if kinds & {"breaks a constraint", "fails under moves"}:
             curriculum.strictness *= TUNING.stricter
         if kinds and not problem.ends and audit.fails_late:
-            curriculum.continued = self._continued(candidate)
-            curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)
+            if not slips:
+                curriculum.continued = self._continued(candidate)
+                curriculum.foresight = min(0.4 + 0.15 * attempt, 1.0)
+                curriculum.steps = problem.horizon * (1 + (attempt + 1) // 2)
             if (
                 audit.lost_far
                 and session.prior
@@ -144,7 +150,6 @@ class Repair:
                 and not session.system.moves.rows
             ):
                 curriculum.strays = lambda *ends: ~(distances_from_rest(session, *ends) < 3)
-            curriculum.steps = problem.horizon * (1 + (attempt + 1) // 2)
         session.held_out = curriculum.mixed(
             session.system.scoring_episodes(session.rng, HELD_OUT_OVERSHOOT), session.rng
         )

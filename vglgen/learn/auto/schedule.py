@@ -39,7 +39,7 @@ class Schedule:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.finalists: list[tuple[Learner, Candidate]] = []
-        self.met_cliffs = self._regulator_suffices = False
+        self.met_cliffs = self._regulator_suffices = self._chaotic = False
         self._work, self._gentleness = 0.0, 1.0
         self._heavy = session.system.problem.operations > TUNING.heavy
         only = session.settings.hidden or self._heavy and TUNING.sizes[1]
@@ -107,21 +107,33 @@ class Schedule:
         """Phases of doubling length, while each is worth its time. Returns what they saved."""
         start, name = learner.best, f"{','.join(map(str, learner.policy.critic.hidden))} units"
         for i in range(repeats):
-            rate = phase.rate / self._gentleness
-            saved = self.train(learner, name, Phase(phase.iterations << i, rate))
-            if learner.relapse > max(saved, TUNING.worthwhile / 2):
-                # The steps were too rough to keep what had been learned.
-                gentler = self.train(learner, name, Phase(phase.iterations, rate / TUNING.gentler))
-                self._gentleness *= TUNING.gentler if gentler > max(saved, TUNING.worthwhile) else 1
-                saved = max(saved, gentler)
-            if (relapse := learner.relapse) > TUNING.chaotic:
-                # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
-                rate = phase.rate / self._gentleness / TUNING.gentler
-                self.train(learner, name, TUNING.calming._replace(rate=rate))
-                learner.relapse = relapse
+            longer = phase._replace(iterations=phase.iterations << i)
+            if self._chaotic:
+                calm = TUNING.calming._replace(iterations=longer.iterations)
+                saved = self.train(
+                    learner, name, calm._replace(rate=min(calm.rate, 2 * phase.rate))
+                )
+            else:
+                saved = self._exactly(learner, name, longer, phase.iterations)
             if saved < TUNING.worthwhile * 2 ** (i + 1) or 2 * self._work > TUNING.all_work:
                 break
         return gain(start, learner.best)
+
+    def _exactly(self, learner: Learner, name: str, phase: Phase, again: int) -> float:
+        """With the exact gradient and, if that loses ground, `again` updates that are gentler."""
+        phase = phase._replace(rate=phase.rate / self._gentleness)
+        saved = last = self.train(learner, name, phase)
+        worst = learner.relapse
+        if learner.relapse > max(saved, TUNING.worthwhile / 2):
+            last = self.train(learner, name, Phase(again, phase.rate / TUNING.gentler))
+            self._gentleness *= TUNING.gentler if last > max(saved, TUNING.worthwhile) else 1
+        relapse = learner.relapse
+        if worst >= TUNING.retreat or relapse > TUNING.chaotic:
+            # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
+            calmed = self.train(learner, name, TUNING.calming)
+            self._chaotic, learner.relapse = calmed > max(last, TUNING.cliff), relapse
+            saved = max(saved, calmed)
+        return max(saved, last)
 
     def train(self, learner: Learner, name: str, phase: Phase) -> float:
         """Run a phase, cut short for a model so large that it would take minutes."""
@@ -225,6 +237,6 @@ class Schedule:
         for hidden in self.wider(learner)[-1:]:
             learner = learner.reformed(hidden=hidden)
         imitate(learner, TUNING.rounds)
-        self._gentleness = 1.0
-        self.converge(learner, TUNING.after_basins, repeats=3)
+        self._gentleness, self._chaotic = 1.0, False
+        self.converge(learner, TUNING.after_basins, repeats=5)
         self.met_cliffs = gain(before, learner.best) > TUNING.worthwhile

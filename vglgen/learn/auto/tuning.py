@@ -12,6 +12,7 @@ class Phase(NamedTuple):
     fading: float = 0.0  # costates decay by e^-fading over the horizon, at first
     lasting: float = 0.0  # and by e^-lasting throughout
     soft: bool = False
+    cap: float = 1.0  # a factor on the costate's limit
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Tuning:
     from_nothing: Phase = Phase(800, 0.02, fading=8.0)
     converging: Phase = Phase(1500, 0.01)
     finishing: Phase = Phase(3000, 0.01)
-    calming: Phase = Phase(750, 0.01, lasting=4.0)
+    calming: Phase = Phase(750, 0.004, lasting=3.5, cap=0.2)
     after_fit: Phase = Phase(256, 0.001, lasting=4.0)
     after_basins: Phase = Phase(1000, 0.002)
     through_estimator: Phase = Phase(800, 0.003)
@@ -83,6 +84,7 @@ class Tuning:
 
     most_refinement: int = 32  # times the substeps, for a plant that turns out to be stiff
     stricter: float = 4.0  # on the fine, each time that an audit finds a constraint broken
+    few: float = 0.03  # of the audit's episodes
     repairs: int = 6  # rounds of audit and training
 
 

@@ -10,6 +10,8 @@ from running import QUICKLY, as_json, invoke
 import vglgen
 from vglgen import Model
 from vglgen.audit.audit import audit
+from vglgen.learn.auto.repair import Repair
+from vglgen.learn.auto.schedule import Schedule
 from vglgen.loop.system import System
 from vglgen.saved.file import load
 
@@ -96,3 +98,27 @@ def test_a_plant_that_turns_stiff_is_given_more_substeps(tmp_path):
     built = vglgen.build(model, tmp_path)
     assert "since fewer were too coarse" in built.recipe
     np.testing.assert_allclose(vglgen.Controller(built.file)([1.2]), 20 * 1.2**3, rtol=0.02)
+
+
+def test_a_swing_up_that_stays_up_by_a_far_worse_way_fails(models, tmp_path, monkeypatch):
+    """Without its global stage, training swings the Furuta pendulum up at three times the cost."""
+    monkeypatch.setattr(Schedule, "_has_cliffs", lambda *_: False)
+    monkeypatch.setattr(Repair, "run", lambda self, learner, first: first)
+    with pytest.raises(vglgen.CheckFailed, match=r"where other commands cost 40\d"):
+        vglgen.train(models / "furuta.py", out=tmp_path)
+
+
+def test_starts_past_a_limit_are_excused_and_do_not_make_the_others_dearer(tmp_path):
+    def tank(highest):
+        model = vglgen.Model("tank", dt=0.1, horizon=60)
+        level, flow = model.state("level", (0, highest)), model.control("flow", (-0.2, 1))
+        model.derivative(level, flow)
+        model.cost((level - 1.5) ** 2 + 0.01 * flow**2)
+        model.constrain(level <= 1)
+        return model
+
+    built = vglgen.build(tank(1.25), out=tmp_path)
+    assert built.verdict.unsavable == pytest.approx(0.2, abs=0.06)
+    run = vglgen.simulate_loop(built.file, start={"level": 0.0})
+    assert 0.99 < run.final["level"] <= 1.001 and not run.outside_region_steps
+    assert vglgen.simulate_loop(built.file, start={"level": 1.2}).outside_region_steps

@@ -124,7 +124,7 @@ class CurvedPolicy:
             # Projected Gauss-Seidel. Where nothing saturates, it leaves the aim as it is.
             excess = wanted - clip(wanted, low, high)
             aim = column(wanted)
-            # A weak coupling reads the sweep before, so that the steps need not wait for each other.
+            # A weak coupling reads the sweep before, so that its step need not wait.
             weak = abs(coupling) * size < 0.05 * size[:, None]
             parts = ca.sparsify(ca.DM(np.hstack([coupling * ~weak, coupling * weak])))
             for sweep in range(1, _SWEEPS + 1):

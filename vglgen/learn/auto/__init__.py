@@ -9,6 +9,7 @@ from vglgen.audit.wording import THRESHOLD_REMEDY
 from vglgen.errors import CheckFailed
 from vglgen.learn.auto.forms import starting_learner
 from vglgen.learn.auto.linear import learn_linear
+from vglgen.learn.auto.pruning import pruned
 from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule, first_phase
 from vglgen.learn.auto.tuning import TUNING

@@ -7,6 +7,7 @@ A model is a bundled one's name, or a file. `--keep` stores IPOPT's optima for t
 
 import argparse
 import pickle
+import re
 import tempfile
 from pathlib import Path
 
@@ -24,11 +25,13 @@ from vglgen.saved.file import load
 
 # Where single starts differ widely, more of them are needed for a steady mean.
 STARTS = {"cartpole_swingup": 128, "pmsm": 256, "cstr": 64, "crazyflie": 12, "racecar": 4}
+MOST_STARTS = 16  # for any other
 WITHOUT_GAP = ("pendulum", "cartpole_duration", "mountain_car")
 
 
 def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> str:
     name, gaps, seconds, claims, sizes = model.stem, [], [], [], set()
+    costs, prices = [], {}
     for seed in range(seeds):
         try:
             trained = vglgen.build(model, out / name, seed=seed, threads=threads)
@@ -37,17 +40,20 @@ def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> 
         bench = Bench(load(trained.file))
         seconds.append(trained.seconds)
         sizes.add(trained.weights)
+        costs.append(trained.cost)
+        for what, share in re.findall(r"(margins|audit) add\w* ([\d.]+)%", trained.recipe):
+            prices.setdefault(what, []).append(float(share))
         if name in CLAIMS:
             claims.append(CLAIMS[name](bench, trained.file))
         if name in WITHOUT_GAP:
             continue
-        count = STARTS.get(name, affordable_starts(bench.system))
+        count = STARTS.get(name, min(affordable_starts(bench.system), MOST_STARTS))
         episodes = bench.system.nominal_episodes(unseen_episodes(bench.system, None, 0)[:count])
         kept = keep / f"{name}.pickle"
         if not kept.exists():
             kept.write_bytes(pickle.dumps(bench.optima(episodes)))
         gaps.append(measure_gap(bench, episodes, pickle.loads(kept.read_bytes())))
-    cells = [f"`{name}`", span(sizes, ".0f"), span(seconds, ".1f")]
+    cells = [f"`{name}`", span(sizes, ".0f"), span(seconds, ".1f"), span(costs, ".5g")]
     if gaps:
         lqr = gaps[0].lqr
         cells += [span([gap.mean for gap in gaps], ".2%"), str(gaps[0].starts)]
@@ -55,7 +61,9 @@ def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> 
     else:
         cells += [""] * 3
     labels = claims[0] if claims else ()
-    cells.append("; ".join(f"{k} {span([c[k] for c in claims], '.5g')}" for k in labels))
+    also = [f"{k} {span([c[k] for c in claims], '.5g')}" for k in labels]
+    also += [f"price of the {k} {span(v, '.3g')}% in {len(v)} seeds" for k, v in prices.items()]
+    cells.append("; ".join(also))
     return f"| {' | '.join(cells)} |"
 
 
@@ -73,8 +81,8 @@ def main() -> None:
     given = parser.parse_args()
     folder = bundled("models")
     models = [Path(m) if m.endswith(".py") else folder / f"{m}.py" for m in given.models]
-    print("| Model | Weights | Seconds | Gap | Starts | Clipped LQR's gap | Also |")
-    print("| --- " * 7 + "|")
+    print("| Model | Weights | Seconds | Cost | Gap | Starts | Clipped LQR's gap | Also |")
+    print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         keep = given.keep or Path(scratch)
         keep.mkdir(exist_ok=True)

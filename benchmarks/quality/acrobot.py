@@ -1,4 +1,4 @@
-"""The acrobot's swing-up: two links, with a motor only at the elbow. `auto` does not solve it."""
+"""The acrobot's swing-up: two links, with a motor only at the elbow."""
 
 import casadi as ca
 

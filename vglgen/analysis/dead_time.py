@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import casadi as ca
 import numpy as np
-import scipy.linalg
+import scipy
 
 from vglgen.analysis.equilibria import Linearisation
 from vglgen.analysis.margins import Margins, Response, margins

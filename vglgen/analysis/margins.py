@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import schur
+import scipy
 
 from vglgen.analysis.equilibria import Equilibrium, Linear
 from vglgen.analysis.roots import root_between
@@ -47,7 +47,7 @@ class Response:
     """`T` of one input, over frequencies in radians per step."""
 
     def __init__(self, linear: Linear, index: int) -> None:
-        self.triangle, basis = schur(linear.closed, output="complex")
+        self.triangle, basis = scipy.linalg.schur(linear.closed, output="complex")
         self.b, self.c = basis.conj().T @ linear.b[:, index], linear.c[index] @ basis
         # A lightly damped pole turns the phase within a narrow band, so the grid is fine there.
         poles = np.diag(self.triangle)

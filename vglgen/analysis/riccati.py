@@ -4,7 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 
 class Regulator(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
-import scipy.linalg
+import scipy
 
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched

@@ -38,7 +38,8 @@ class ReferencePlant:
         seen = column(system.join(system.split(s) | {"x": y}), system.readings(s, context, noise))
         self.observe = Batched([s, drawn, noise], [seen, system.moves.foreseen(context, noise)])
         outputs = [step.state, step.cost, step.going, step.violations]
-        self.step = Batched([s, u, drawn, noise], outputs, vectorised=True)
+        self.step = Batched([s, u, drawn, noise], outputs)
+        self._step_in_run = Batched([s, u, drawn, noise], outputs, vectorised=True)
         self.moved = Batched([drawn, noise], [context])
         self.limit = Batched([s, u], [system.limit(u, s)])
         self.terminal_cost = Batched([s, drawn], [system.terminal_cost(s, drawn)])
@@ -58,7 +59,9 @@ class ReferencePlant:
                 issued = drive(seen, told)
                 command = line(issued) if line else issued
                 log.append((seen, told, issued, command, alive))
-                following, (cost,), (going,), values = self.step(state, command, context, noise)
+                following, (cost,), (going,), values = self._step_in_run(
+                    state, command, context, noise
+                )
                 worst = np.where(alive, np.fmax(worst, values), worst)
                 cost = np.where(np.isfinite(following).all(axis=0), cost, np.nan)
                 costs = costs + np.where(alive, discount * cost, 0)

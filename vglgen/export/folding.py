@@ -7,6 +7,7 @@ constant table. Whatever the command does not depend on is dropped on the way.
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Folded(NamedTuple):
 
 
 def folded(formula: Formula, weights: np.ndarray) -> Folded:
+    return _folded(formula, np.asarray(weights, float).tobytes())
+
+
+@lru_cache(maxsize=2)  # a command emits, verifies and measures the same controller
+def _folded(formula: Formula, numbers: bytes) -> Folded:
+    weights = np.frombuffer(numbers)
     formula = without_constant_work(formula, weights)
     rewriter = _Rewriter(LinearPart(formula, weights))
     inputs = {name: rewriter.graph.input(name, size) for name, size in formula.inputs}

@@ -167,6 +167,18 @@ def test_it_starts_from_a_first_reading_that_is_far_outside_the_starts(controlle
     assert controller.estimate()[0] == pytest.approx(25, abs=0.1)
 
 
+def test_it_starts_from_the_mean_of_starts_that_lie_on_a_circle(tmp_path):
+    model = Model("ring", dt=0.1, horizon=50)
+    phase = model.uncertain("phase", (-np.pi, np.pi))
+    x = model.state("x", start=[ca.cos(phase), ca.sin(phase)], size=2)
+    model.next(x, A @ x + B @ model.control("push"))
+    model.cost(ca.sumsqr(x))
+    model.measure("place", x[0], std=BLUR)
+    controller = vglgen.Controller(saved(with_policy(model, lambda _, s, p: -s[1]), tmp_path))
+    controller([np.nan])
+    np.testing.assert_allclose(controller.estimate(), 0, atol=0.01)
+
+
 def test_any_bits_give_a_finite_command_and_it_recovers(controller):
     rng = np.random.default_rng(0)
     controller.reset()

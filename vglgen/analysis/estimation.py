@@ -146,10 +146,13 @@ def _filter(system: System, design: Design, local: _Local, rows: list[int]) -> F
         if problem.starts
         else Batched([context], [guess])(starts.context)[0]
     )
+    # A start that is a curved function of what is drawn has its mean off the middle.
+    offset = np.where(abs(x.mean(axis=1)) > 0.06 * x.std(axis=1), x.mean(axis=1), 0)
+    offset[abs(offset) < _SURE * sizes[:nx]] = 0
     errors = (
         np.vstack(
             [
-                x,
+                x - offset[:, None],
                 starts.context[system.np : system.penalty.start]
                 - middles(problem.uncertain)[:, None],
             ]
@@ -189,6 +192,7 @@ def _filter(system: System, design: Design, local: _Local, rows: list[int]) -> F
         tuple(sizes.tolist()),
         tuple(variances.tolist()),
         bool(linear or quick),
+        offset=tuple(offset.tolist()) if offset.any() else (),
     )
     if not (linear and design.prior and design.prior.regulated and n == nx):
         return found

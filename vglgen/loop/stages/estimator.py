@@ -174,9 +174,8 @@ class Estimator(Stage):
         if problem.starts:
             return column(np.mean(problem.starts, axis=0))
         p = column(told, middles(problem.parameters)[self.told :])
-        return problem(
-            "start", x=middles(problem.states), p=p, uncertain=middles(problem.uncertain)
-        )
+        x, uncertain = middles(problem.states), middles(problem.uncertain)
+        return problem("start", x=x, p=p, uncertain=uncertain) + column(self.filter.offset or 0)
 
     def _memory_read(self) -> list[int]:
         """The rows of the memory that the plant's step reads."""

@@ -25,7 +25,8 @@ def separating_faces(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
                 break
             cut, best = beyond, normal
         if best is not None:
-            level = ((inside @ best).max() + (outside[cut] @ best).min()) / 2
+            # What lies between the two is not known to be sound.
+            level = 0.98 * (inside @ best).max() + 0.02 * (outside[cut] @ best).min()
             faces.append(np.r_[best / spread, -level - best @ (middle / spread)])
         outside = outside[~cut]
     return np.reshape(faces, (-1, len(middle) + 1))

@@ -34,7 +34,7 @@ def reasons(
         *(Reason("fail", f"{each.text} {each.remedy}") for each in verdict.failures),
         *(Reason("pass", text) for text in (verdict.tried if verdict.passed else ())),
         *_success(found, min_success),
-        *_cost(found, max_gap),
+        *_cost(found, max_gap, bool(bench.system.problem.switched)),
         *_margins(found),
         *_faults(found),
     ]
@@ -59,7 +59,7 @@ def _success(found: Evidence, required: float | None) -> Iterator[Reason]:
         yield Reason("pass" if successes >= _USUAL_SUCCESS * count else "caution", f"{text}.")
 
 
-def _cost(found: Evidence, max_gap: float | None) -> Iterator[Reason]:
+def _cost(found: Evidence, max_gap: float | None, switched: bool) -> Iterator[Reason]:
     gap = found.gap
     if gap is None or not gap.starts:
         why = "IPOPT solved no start" if gap else "give --optimal N to have IPOPT solve N starts"
@@ -72,6 +72,7 @@ def _cost(found: Evidence, max_gap: float | None) -> Iterator[Reason]:
         text = (
             f"The cost is {size} IPOPT's optimum, over {gap.starts} start{'s' * (gap.starts > 1)}"
         )
+        text += ". IPOPT may use commands between the levels, so the true gap is smaller" * switched
         if max_gap is None and gap.hedged and _CLOSE < mean < math.inf:
             hedge = "Part of that pays for noise or uncertainty, which the optimum is spared"
             yield Reason("caution", f"{text}. {hedge}.")

@@ -17,6 +17,7 @@ class Curriculum:
 
     faces      cut off the starts that no controller can save
     hard       starts that were failed
+    arrived    states in which the first command comes out of a dead time
     moves      the genes of moves that were failed
     continued  states that episodes had reached, so that what follows the horizon is learned too
     steps      of an episode
@@ -32,11 +33,12 @@ class Curriculum:
         self.strays: Callable[[Episodes, np.ndarray], np.ndarray] | None = None
         self.hard: Episodes | None = None
         self.continued: Episodes | None = None
+        self.arrived: Episodes | None = None
         self.moves: np.ndarray | None = None
 
     @property
     def extended(self) -> bool:
-        return bool(self.hard or self.continued or len(self.faces))
+        return bool(self.hard or self.continued or self.arrived or len(self.faces))
 
     def coordinates(self, episodes: Episodes) -> np.ndarray:
         system = self.system
@@ -62,7 +64,12 @@ class Curriculum:
         count, kept = len(episodes), np.flatnonzero(self.savable(episodes))
         usual = episodes[np.resize(kept, count)] if len(kept) else episodes
         start, context, draws = usual.start.copy(), usual.context.copy(), rng.random(count)
-        for pool, columns in ((self.hard, draws < _HARD), (self.continued, draws > 1 - _CONTINUED)):
+        hard, continued = draws < _HARD, draws > 1 - _CONTINUED
+        for pool, columns in (
+            (self.hard, hard),
+            (self.continued, continued),
+            (self.arrived, ~hard & ~continued),
+        ):
             if pool:
                 chosen = pool[rng.integers(len(pool), size=columns.sum())]
                 # A little way towards an ordinary start, so that a neighbourhood is learned.
@@ -72,5 +79,5 @@ class Curriculum:
                 context[:, columns] = chosen.context + way * (context[:, columns] - chosen.context)
         genes = self.system.genes(rng, count)
         if self.moves is not None:
-            genes[:, draws < _HARD] = rng.choice(self.moves, (draws < _HARD).sum(), axis=1)
+            genes[:, hard] = rng.choice(self.moves, hard.sum(), axis=1)
         return Episodes(start, context, self.system.noise(rng, self.steps, context, genes))

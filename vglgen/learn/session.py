@@ -15,7 +15,10 @@ from vglgen.audit.audit import Audit, audit
 from vglgen.learn.curriculum import Curriculum
 from vglgen.learn.penalty import Penalty
 from vglgen.learn.settings import Settings
-from vglgen.loop.policy import Policy, freeze, thaw
+from vglgen.loop.closed import ClosedLoop
+from vglgen.loop.delayed import DelayedLoop
+from vglgen.loop.policy import Policy, evaluated, freeze, thaw
+from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.simulator import Outcome, Simulator
 from vglgen.loop.system import Episodes, System, uniform
 from vglgen.policy.form import CriticForm
@@ -54,6 +57,14 @@ class Candidate:
         still = session.held_out.lasting(len(session.held_out.noise))
         return self.scorer.simulate(still, self.weights).final
 
+    def deployed(self, episodes: Episodes) -> Outcome:
+        """In the loop as it will run. Behind a dead time, only from the first few starts."""
+        system = self.scorer.session.deployed
+        if not system.problem.dead_time:
+            return self.scorer.deployed(episodes, self.weights)
+        loop = ClosedLoop.of(system, evaluated(self.scorer.policy, self.weights))
+        return DelayedLoop(loop)(episodes[:64], self.weights)
+
     @cached_property
     def audit(self) -> Audit:
         scorer, session = self.scorer, self.scorer.session
@@ -89,7 +100,9 @@ class Session:
         self.curriculum = Curriculum(self.system)
         if len(self.scales.constraints):
             self.curriculum.leave_out_broken(self.held_out, self.scales.constraints)
-            self.held_out = self.curriculum.mixed(self.held_out, self.rng)
+        if self.deployed.problem.dead_time:
+            self.curriculum.arrived = self._arrived(self.system.sample(self.rng, 512))
+        self.held_out = self.curriculum.mixed(self.held_out, self.rng)
         self._curve_of = self.held_out  # costs on other episodes would not belong on it
         self.hasty = False  # whether to train again sooner than wait for a failure to be excused
         self.estimates = False  # whether learning goes through the estimator; an audit always does
@@ -136,6 +149,15 @@ class Session:
         self.done = done if stage != "audit" else self.done
         cost = self.best.outcome.cost if self.best else math.nan
         self.on_progress(Status(stage, done, cost, self.steps))
+
+    def _arrived(self, episodes: Episodes) -> Episodes:
+        """Where the sound ones are when the dead time is over."""
+        first = self.system.first_command(episodes.context)
+        run = ReferencePlant(self.system).run(
+            episodes.lasting(self.deployed.problem.dead_time), lambda *_: first
+        )
+        sound = ~run.stopped & (run.violations <= 0).all(axis=0)
+        return replace(episodes, start=run.states[-1])[sound].lasting(0)
 
     def _cornered(self, episodes: Episodes) -> Episodes:
         """With a few starts in the corners of their box, where the audit will look."""

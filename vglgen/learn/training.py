@@ -15,9 +15,7 @@ from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.region import covered_region, unsavable_faces
 from vglgen.learn.session import Candidate, Scorer, Session, Status, TooStiff
 from vglgen.learn.settings import Settings, method_module
-from vglgen.loop.closed import ClosedLoop
-from vglgen.loop.delayed import DelayedLoop
-from vglgen.loop.policy import evaluated, thaw
+from vglgen.loop.policy import thaw
 from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import System
 from vglgen.problem import Problem
@@ -98,11 +96,7 @@ def _tested(session: Session, candidate: Candidate) -> Outcome:
     """The held-out starts chose the weights, so the reported cost comes from others."""
     episodes = session.system.scoring_episodes(np.random.default_rng(2**63))
     savable = session.curriculum.savable(episodes)
-    episodes, weights = episodes[savable] if savable.any() else episodes, candidate.weights
-    if not session.deployed.problem.dead_time:
-        return candidate.scorer.deployed(episodes, weights)
-    loop = ClosedLoop.of(session.deployed, evaluated(candidate.scorer.policy, weights))
-    return DelayedLoop(loop)(episodes[:64], weights)
+    return candidate.deployed(episodes[savable] if savable.any() else episodes)
 
 
 def _controller(session: Session, audit: Audit | None) -> TrainedController:

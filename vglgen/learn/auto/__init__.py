@@ -54,9 +54,7 @@ def learn(session: Session) -> None:
     if best is not first and best.audit.verdict.passed:
         episodes = session.system.scoring_episodes(np.random.default_rng(0))
         episodes = episodes[session.curriculum.savable(episodes)]
-        before, after = (
-            each.scorer.deployed(episodes, each.weights).cost for each in (first, best)
-        )
+        before, after = (each.deployed(episodes).cost for each in (first, best))
         if math.isfinite(before) and after > before:
             session.recipe.append(
                 f"passing the audit added {(after - before) / abs(before):.2%} to the cost"

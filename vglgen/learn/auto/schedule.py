@@ -6,6 +6,8 @@ openings then beat its own, a global stage picks the basins, and the value gradi
 
 from dataclasses import replace
 
+import numpy as np
+
 from vglgen.learn.auto.forms import (
     forms,
     regulator_alone,
@@ -97,7 +99,22 @@ class Schedule:
         """The smallest controller that no other beats by a worthwhile margin."""
         ranked = sorted(self.finalists, key=lambda each: each[1].merit)
         good = [each for each in ranked if gain(each[1], ranked[0][1]) <= TUNING.worthwhile]
-        return min(good or ranked[:1], key=lambda each: len(each[1].weights))
+        chosen = min(good or ranked[:1], key=lambda each: len(each[1].weights))
+        return self._or_regulator(chosen) if self.session.deployed.problem.dead_time else chosen
+
+    def _or_regulator(self, chosen: tuple[Learner, Candidate]) -> tuple[Learner, Candidate]:
+        """What a network has learned of the hidden values may not hold behind a dead time."""
+        session = self.session
+        rivals = [each for each in self.finalists if not len(each[1].weights)][-1:]
+        if not (rivals and session.system.hedged and len(chosen[1].weights)):
+            return chosen
+        episodes = session.system.scoring_episodes(np.random.default_rng(1))[:32]
+
+        def charged(each: tuple[Learner, Candidate]) -> float:
+            out = each[1].deployed(episodes)
+            return float(np.mean(out.costs + session.penalty.fine(out.violations)))
+
+        return min([*rivals, chosen], key=charged)
 
     def wider(self, learner: Learner) -> list[tuple[int, ...]]:
         now = learner.policy.critic.hidden

@@ -154,6 +154,25 @@ def test_one_wild_reading_is_passed_over_and_a_lasting_one_is_flagged(controller
     assert (lasting[4][33] & controller.SENSOR_FAULT).all() and np.isfinite(lasting[1]).all()
 
 
+def test_a_reading_too_large_to_believe_is_flagged_as_soon(controller):
+    log = fly(controller, 1.0, 4, 40, lambda step, y: y + 1e25 * (step >= 30))[1]
+    assert (log[4][32] & controller.SENSOR_FAULT).all() and abs(log[2] - log[3])[-1].max() < 1
+
+
+def test_a_nonlinear_estimate_that_has_run_away_starts_again(tmp_path):
+    model = Model("spinner", dt=0.05, horizon=40)
+    angle, spin = (model.state(name, start=(-0.5, 0.5)) for name in ("angle", "spin"))
+    model.derivative([angle, spin], [spin, model.control("push") - ca.sin(angle) - spin**3])
+    model.cost(angle**2 + spin**2)
+    model.measure("encoder", angle, std=0.01)
+    controller = vglgen.Controller(saved(with_policy(model, lambda _, s, p: 0 * s[0]), tmp_path))
+    for y in np.random.default_rng(0).normal(0, 1e6, (20, 16, 1)):
+        assert np.isfinite(controller(y)).all()
+    for _ in range(100):
+        controller(np.zeros((16, 1)))
+    assert abs(controller.estimate()).max() < 0.01 and not controller.flags.any()
+
+
 def test_a_slow_sensor_will_do_and_a_silent_one_is_flagged(controller):
     slow = fly(controller, 1.0, 64, 200, lambda step, y: y if step % 5 == 0 else y * np.nan)[1]
     assert not (slow[4] & 5).any() and abs(slow[3][-1]).max() < 1.5

@@ -18,7 +18,7 @@ _DOUBTS_BORNE, _DOUBTS_FLAGGED = 1.5, 2.3
 _FORGIVEN, _REMEMBERED = 0.8, 0.9  # of the doubts so far, after a sound reading and a doubted one
 _FARTHEST = 1e7  # sizes: float32 resolves nothing beyond, so the estimate starts again
 _BEYOND = 0.5  # of its range: how far past its ends a hidden value may be estimated
-_ABSENT = 1e12**2  # a surprise that is no reading at all, in the sensor's variances
+_ABSENT = 1e12**2  # a surprise that is never believed, in the sensor's variances
 
 
 class Estimator(Stage):
@@ -124,7 +124,7 @@ class Estimator(Stage):
             used = ca.if_else(sound, surprise, ca.if_else(believed, surprise, 0))
             z = z + held(gain) * (held(factor) * used)
             # A first reading is no fault for being far from the middle of the starts.
-            grown = ca.if_else(present, _REMEMBERED * doubt + ports["running"], doubt)
+            grown = ca.if_else(excess > _GATE, _REMEMBERED * doubt + ports["running"], doubt)
             doubts.append(ca.if_else(sound, _FORGIVEN * doubt, grown))
             silences.append(ca.if_else(present, 0, ca.if_else(silent, silence, silence + 1)))
             faults += [doubts[-1] > _DOUBTS_FLAGGED, ca.logic_and(ca.logic_not(present), silent)]

@@ -37,6 +37,18 @@ def test_every_operation_gives_what_casadi_does(monkeypatch, threads):
         np.testing.assert_allclose(own, truth, rtol=1e-12)
 
 
+def test_calls_within_calls_give_what_casadi_does():
+    x, y, kept = ca.SX.sym("x", 2), ca.SX.sym("y"), {"never_inline": True}
+    lookup = gather([3, 1, 4], ca.floor(y)) + 0.5
+    inner = ca.Function("inner", [x, y], [x[::-1] * lookup, 0.9 * ca.tanh(x[0]) - y], kept)
+    swapped, rest = inner(x, gather([2, 0], ca.floor(y)))
+    outer = ca.Function("outer", [x, y], [inner(swapped, rest)[0], y**2], kept)
+    values = column(*outer(outer(x, y)[0], x[1]), inner(x, y)[1])
+    given = np.random.default_rng(0).normal(size=(3, 9001))
+    found, expected = (Batched([column(x, y)], [values], fast)(given)[0] for fast in (True, False))
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
+
+
 def test_reference_runs_keep_to_the_threads_allowed():
     x = ca.SX.sym("x")
     function = Batched([x], [ca.sin(x)])

@@ -77,14 +77,14 @@ class Graph:
         self._known: dict[Node, int] = {}
 
     def add(self, op: str, *args: int, data: Any = None) -> int:
-        simpler = self._simplify(op, args) if args else None
-        if simpler is not None:
-            return simpler
-        node = Node(op, args, data)
-        index = self._known.get(node)
-        if index is None:
-            index = self._known[node] = len(self.nodes)
-            self.nodes.append(node)
+        if args and (op in _FOLDS or op == "pack"):
+            simpler = self._simplify(op, args)
+            if simpler is not None:
+                return simpler
+        node, nodes = tuple.__new__(Node, (op, args, data)), self.nodes  # twice as quick
+        index = self._known.setdefault(node, len(nodes))
+        if index == len(nodes):
+            nodes.append(node)
         return index
 
     def const(self, value: float) -> int:
@@ -115,9 +115,10 @@ class Graph:
         while pending:
             index = pending.pop()
             if index not in stop:
-                fresh = set(self.nodes[index].args) - seen
-                seen |= fresh
-                pending += fresh
+                for arg in self.nodes[index].args:
+                    if arg not in seen:
+                        seen.add(arg)
+                        pending.append(arg)
         return sorted(seen)
 
     def inline(self, formula: Formula, inputs: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
@@ -127,7 +128,7 @@ class Graph:
             if op == "input":
                 here.append(inputs[data[0]][data[1]])
             else:
-                here.append(self.add(op, *(here[a] for a in args), data=data))
+                here.append(self.add(op, *[here[a] for a in args], data=data))
         return {name: [here[i] for i in nodes] for name, nodes in formula.outputs}
 
     def extract(
@@ -142,8 +143,9 @@ class Graph:
             tuple(
                 Node("input", (), given[i])
                 if i in given
-                else self.nodes[i]._replace(args=tuple(moved[a] for a in self.nodes[i].args))
+                else Node(op, tuple([moved[a] for a in args]), data)
                 for i in needed
+                for op, args, data in [self.nodes[i]]
             ),
             tuple((name, tuple(moved[i] for i in nodes)) for name, nodes in outputs.items()),
         )
@@ -151,8 +153,8 @@ class Graph:
     def _simplify(self, op: str, args: tuple[int, ...]) -> int | None:
         if op == "pack":
             return self._whole_array(args)
-        if op not in _FOLDS:
-            return None
+        if self.nodes[args[0]].op != "const" != self.nodes[args[-1]].op:
+            return self._two_branches(*args) if op == "add" else None
         values = [self.value(a) for a in args]
         if None not in values:
             return self.const(_FOLDS[op](*values))

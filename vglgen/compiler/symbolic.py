@@ -9,19 +9,19 @@ import numpy as np
 
 from vglgen.compiler.graph import Dense, Formula, Graph
 from vglgen.compiler.operations import OPERATIONS
+from vglgen.compiler.remembering import remembered
 from vglgen.errors import InputError
 
 _NAMES = {op.casadi: name for name, op in OPERATIONS.items() if op.casadi is not None}
 _NAMES[ca.OP_CONSTPOW] = "pow"
 _SPELLED_OUT: dict[int, Callable[..., int]] = {
-    ca.OP_SQ: lambda g, x: g.add("mul", x, x),
-    ca.OP_TWICE: lambda g, x: g.add("add", x, x),
-    ca.OP_INV: lambda g, x: g.add("div", g.const(1), x),
+    ca.OP_SQ: lambda g, x, *_: g.add("mul", x, x),
+    ca.OP_TWICE: lambda g, x, *_: g.add("add", x, x),
+    ca.OP_INV: lambda g, x, *_: g.add("div", g.const(1), x),
     ca.OP_IF_ELSE_ZERO: lambda g, c, x: g.add("select", c, x, g.const(0)),
     **dict.fromkeys((ca.OP_ASSIGN, ca.OP_LIFT, ca.OP_PRINTME), lambda g, x, *_: x),
 }
 _GATHER = "vglgen_gather_"
-_tables: dict[int, tuple[ca.Function, tuple[float, ...]]] = {}
 
 
 def column(*parts: object) -> ca.SX:
@@ -54,35 +54,47 @@ def _gatherer(table: tuple[float, ...]) -> ca.Function:
     return ca.interpolant(f"{_GATHER}{len(table)}", "linear", [grid], entries, options)
 
 
-def _gathered_table(function: ca.Function) -> tuple[float, ...]:
+@remembered(hash)
+def gathered_table(function: ca.Function) -> tuple[float, ...]:
     if not function.name().startswith(_GATHER):
         raise InputError(
             f"'{function.name()}' is a CasADi {function.class_name()}, which cannot become C. "
             "Write an interpolant with vglgen.table and an integrator with model.derivative; "
             "write a rootfinder or callback out as an expression, such as a few Newton steps."
         )
-    # The function is kept, since its hash is its address.
-    if (key := hash(function)) not in _tables:
-        if len(_tables) >= 256:
-            _tables.clear()
-        size = int(function.name().removeprefix(_GATHER))
-        _tables[key] = function, _Table(function.map(size)(np.arange(size)).nonzeros())
-    return _tables[key][1]
+    size = int(function.name().removeprefix(_GATHER))
+    return _Table(function.map(size)(np.arange(size)).nonzeros())
 
 
 def _call(graph: Graph, function: ca.Function, args: list[int]) -> list[int]:
     if not function.is_a("SXFunction"):
-        return [graph.add("gather", args[0], data=_gathered_table(function))]
+        return [graph.add("gather", args[0], data=gathered_table(function))]
+    return graph.inline(_called_formula(function), {"args": args})["results"]
+
+
+@remembered(hash, 16)
+def _called_formula(function: ca.Function) -> Formula:
+    graph = Graph()
+    args = graph.input("args", function.nnz_in())
     ends = np.cumsum([0, *map(function.nnz_in, range(function.n_in()))]).tolist()
-    return read_function(graph, function, [args[a:b] for a, b in pairwise(ends)])
+    results = _instructions(graph, function, [args[a:b] for a, b in pairwise(ends)])
+    return graph.extract({"args": args}, {"results": results})
+
+
+def add_instruction(graph: Graph, code: int, args: Sequence[int]) -> int:
+    """One of CasADi's scalar operations. A unary one ignores a second argument."""
+    if code in _SPELLED_OUT:
+        return _SPELLED_OUT[code](graph, *args)
+    name = _NAMES[code]
+    return graph.add(name, *args[: len(OPERATIONS[name].takes)])
 
 
 def read(graph: Graph, symbols: ca.SX, nodes: Sequence[int], expression: ca.SX) -> list[int]:
     """Add an expression to the graph, where `symbols` stand for `nodes`."""
-    return read_function(graph, ca.Function("read", [symbols], [expression]), [nodes])
+    return _instructions(graph, ca.Function("read", [symbols], [expression]), [nodes])
 
 
-def read_function(graph: Graph, function: ca.Function, inputs: list[Sequence[int]]) -> list[int]:
+def _instructions(graph: Graph, function: ca.Function, inputs: list[Sequence[int]]) -> list[int]:
     """The nodes of a function's outputs, one after another."""
     calls: list[ca.SX] = []
     work: dict[int, int] = {}
@@ -100,10 +112,8 @@ def read_function(graph: Graph, function: ca.Function, inputs: list[Sequence[int
             calls = calls or function.instructions_sx().nonzeros()
             called = _call(graph, calls[k].which_function(), [work[a] for a in args])
             work.update(zip(target, called, strict=True))
-        elif code in _SPELLED_OUT:
-            work[target[0]] = _SPELLED_OUT[code](graph, *(work[a] for a in args))
         else:
-            work[target[0]] = graph.add(_NAMES[code], *(work[a] for a in args))
+            work[target[0]] = add_instruction(graph, code, [work[a] for a in args])
     return [node for result in results for node in result]
 
 
@@ -179,6 +189,18 @@ def to_function(
     One that is not `inlined` stays a call in expressions, and so do its derivatives. A Jacobian is
     then a call per column, where it would have been a copy of the formula per column.
     """
+    if weights is None and not inlined:
+        return _large_function(formula)
+    return _function(formula, weights, inlined)
+
+
+@remembered(id, 4)
+def _large_function(formula: Formula) -> ca.Function:
+    """Problems that differ only in their settings share their formulas, and so these."""
+    return _function(formula, None, False)
+
+
+def _function(formula: Formula, weights: np.ndarray | None, inlined: bool) -> ca.Function:
     inputs = {name: ca.SX.sym(name, size) for name, size in formula.inputs}
     values = to_expressions(formula, inputs, weights)
     outputs = {name: column(*(values[i] for i in nodes)) for name, nodes in formula.outputs}

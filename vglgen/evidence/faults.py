@@ -1,18 +1,21 @@
 """What happens when the plant is not the model: one fault at a time, on the same episodes."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+import casadi as ca
 import numpy as np
 
 from vglgen.analysis.scales import middle_and_spread
 from vglgen.compiler.processes import in_processes
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.outcomes import lower_bound
+from vglgen.loop.simulation import Trajectories
 from vglgen.loop.stages import Ports
 from vglgen.loop.system import Episodes
-from vglgen.problem import Problem, middles, ranges
+from vglgen.problem import Problem, Signal, middles, ranges
 
 GAINS = (0.5, 0.8, 0.9, 1.1, 1.2, 1.5)
 OFFSETS = (-0.1, -0.02, 0.02, 0.1)  # of half of each control's range
@@ -20,6 +23,8 @@ ERRORS = (-0.2, -0.05, 0.05, 0.2)  # of a plant parameter's value
 WIDENINGS = (1.0, 1.5, 2.0)  # of an uncertain value's range
 NOISES = (0.002, 0.01, 0.05)  # of each state's spread
 DELAYS = (1, 2, 4, 8)
+_GAIN, _OFFSET, _PARAMETERS = range(3)
+_NUMBERS_AT_ONCE = 2**22  # in a batch of trajectories, which bounds the memory
 _MOST_SIGNALS = 4  # past this many, parameters or uncertain values are changed together
 
 
@@ -36,34 +41,29 @@ class Degradation:
 
 @dataclass(frozen=True)
 class _Case:
+    """It has a `plant` of its own, or else runs with the others on the adjustable one."""
+
     fault: str
     level: str
     mild: bool
     plant: Problem | None = None
     episodes: Episodes | None = None
+    errors: Mapping[int, float] = field(default_factory=dict)  # by their place in `_adjustable`
 
 
 def degradations(bench: Bench, episodes: Episodes) -> list[Degradation]:
     """The first entry has no fault."""
-    cases = [
-        _Case("none", "", False),
-        *_actuators(bench),
-        *_parameters(bench),
-        *_uncertain(bench, episodes),
-    ]
-    cases += [*_sensors(bench), *_delays(bench.system.problem), *_integrator(bench.system.problem)]
-
-    def tried(case: _Case) -> tuple[float, int]:
-        faulty = bench.on(case.plant) if case.plant else bench
-        given = faulty.system.adopted(case.episodes or episodes)
-        with np.errstate(all="ignore"):
-            run = faulty.run(given)
-            result = bench.success(given, replace(run, states=run.states[:, : bench.system.ns]))
-            return result.costs.mean(), int(result.succeeded.sum())
-
-    results, found = list(in_processes(tried, cases)), []
+    problem = bench.system.problem
+    shared = [_Case("none", "", False), *_actuators(), *_parameters(problem)]
+    shared += _uncertain(bench, episodes)
+    apart = [*_sensors(bench), *_delays(problem), *_integrator(problem)]
+    jobs = [partial(_together, bench, episodes, shared)]
+    jobs += [partial(_alone, bench, episodes, case) for case in apart]
+    # The last is the slowest, and so should not be left until the end.
+    last, *others = in_processes(lambda job: job(), [jobs[-1], *jobs[:-1]])
+    results, found = [each for part in (*others, last) for each in part], []
     base = results[0][0]
-    for case, (cost, successes) in zip(cases, results, strict=True):
+    for case, (cost, successes) in zip(shared + apart, results, strict=True):
         with np.errstate(all="ignore"):
             change = 0.0 if cost == base else float((cost - base) / abs(base))
         rates = successes / len(episodes), lower_bound(successes, len(episodes))
@@ -71,46 +71,80 @@ def degradations(bench: Bench, episodes: Episodes) -> list[Degradation]:
     return found
 
 
-def _altered(problem: Problem, change: Callable[[Ports], Ports]) -> Problem:
-    """The problem with other inputs to its dynamics. Costs and limits see the true ones."""
-    return problem.with_formula(
-        "dynamics", lambda inputs: problem("dynamics", **inputs | change(inputs))
-    )
+def _alone(bench: Bench, episodes: Episodes, case: _Case) -> list[tuple[float, int]]:
+    assert case.plant
+    faulty = bench.on(case.plant)
+    given = faulty.system.adopted(episodes)
+    return _scores(bench, given, faulty.run(given), 1)
 
 
-def _actuators(bench: Bench) -> Iterator[_Case]:
-    problem, spread = bench.system.problem, bench.scales.command_spread
+def _together(bench: Bench, episodes: Episodes, cases: list[_Case]) -> list[tuple[float, int]]:
+    """One plant, with the cases side by side, spares building and stepping one for each."""
+    system, faulty, found = bench.system, bench.on(_adjustable(bench)), []
+    extra = np.arange(_PARAMETERS + system.np) + system.penalty.start
+    at_once = max(_NUMBERS_AT_ONCE // (len(episodes) * system.problem.horizon * system.ns), 1)
+    for first in range(0, len(cases), at_once):
+        group = cases[first : first + at_once]
+        given = Episodes.joined(*(case.episodes or episodes for case in group))
+        errors = [[case.errors.get(k, 0.0) for case in group] for k in range(len(extra))]
+        before, after = np.split(given.context, extra[:1])
+        context = np.vstack([before, np.repeat(errors, len(episodes), axis=1), after])
+        run = faulty.run(replace(given, context=context))
+        run = replace(run, context=np.delete(run.context, extra, axis=0))
+        found += _scores(bench, given, run, len(group))
+    return found
 
-    def scaled(gain: float) -> Problem:
-        def change(inputs: Ports) -> Ports:
-            held = bench.prior and bench.prior.attracts
-            rest = problem("resting_input", p=inputs["p"]) if held else 0
-            return {"u": rest + gain * (inputs["u"] - rest)}
 
-        return _altered(problem, change)
+def _scores(
+    bench: Bench, episodes: Episodes, run: Trajectories, cases: int
+) -> list[tuple[float, int]]:
+    """The mean cost of each case, and its successes."""
+    with np.errstate(all="ignore"):
+        result = bench.success(episodes, replace(run, states=run.states[:, : bench.system.ns]))
+        costs, succeeded = (each.reshape(cases, -1) for each in (result.costs, result.succeeded))
+        return list(zip(costs.mean(axis=1), succeeded.sum(axis=1).tolist(), strict=True))
 
-    def shifted(offset: float) -> Problem:
-        return _altered(problem, lambda inputs: {"u": inputs["u"] + offset * spread})
 
+def _adjustable(bench: Bench) -> Problem:
+    """The problem with further uncertain values, which spoil the inputs of its dynamics.
+
+    They are errors in the actuators' gain and offset, and in each parameter. Costs and limits see
+    the true inputs.
+    """
+    problem, own = bench.system.problem, len(bench.system.problem.uncertain)
+    added = [Signal(f"fault {k}", low=0, high=0) for k in range(_PARAMETERS + bench.system.np)]
+    formulas = {
+        name: replace(
+            f, inputs=tuple((k, n + len(added) * (k == "uncertain")) for k, n in f.inputs)
+        )
+        for name, f in problem.formulas.items()
+    }
+
+    def spoiled(inputs: Ports) -> ca.SX:
+        u, p = inputs["u"], inputs["p"]
+        uncertain, errors = inputs["uncertain"][:own, 0], inputs["uncertain"][own:, 0]
+        rest = problem("resting_input", p=p) if bench.prior and bench.prior.attracts else 0
+        u = u + errors[_GAIN] * (u - rest) + errors[_OFFSET] * bench.scales.command_spread
+        changed = {"u": u, "p": p * (1 + errors[_PARAMETERS:, 0]), "uncertain": uncertain}
+        return problem("dynamics", **inputs | changed)
+
+    wider = replace(problem, formulas=formulas, uncertain=(*problem.uncertain, *added))
+    return wider.with_formula("dynamics", spoiled)
+
+
+def _actuators() -> Iterator[_Case]:
     for gain in GAINS:
-        yield _Case("actuator gain", f"× {gain:g}", 0.9 <= gain <= 1.1, scaled(gain))
+        yield _Case("actuator gain", f"× {gain:g}", 0.9 <= gain <= 1.1, errors={_GAIN: gain - 1})
     for share in OFFSETS:
-        yield _Case("actuator offset", f"{share:+.0%}", abs(share) <= 0.02, shifted(share))
+        yield _Case("actuator offset", f"{share:+.0%}", abs(share) <= 0.02, errors={_OFFSET: share})
 
 
-def _parameters(bench: Bench) -> Iterator[_Case]:
+def _parameters(problem: Problem) -> Iterator[_Case]:
     """The plant's value differs from the one that the controller is told. Set-points cannot."""
-    problem = bench.system.problem
-
-    def wrong(rows: list[int], error: float) -> Problem:
-        factors = 1 + error * np.isin(np.arange(bench.system.np), rows)
-        return _altered(problem, lambda inputs: {"p": inputs["p"] * factors})
-
     for name, rows in _in_dynamics(problem, "p"):
         for error in ERRORS:
-            yield _Case(
-                f"parameter {name}", f"{error:+.0%}", abs(error) <= 0.05, wrong(rows, error)
-            )
+            wrong = {_PARAMETERS + row: error for row in rows}
+            yield _Case(f"parameter {name}", f"{error:+.0%}", abs(error) <= 0.05, errors=wrong)
 
 
 def _uncertain(bench: Bench, episodes: Episodes) -> Iterator[_Case]:

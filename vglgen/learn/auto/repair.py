@@ -10,7 +10,7 @@ from vglgen.audit.audit import Audit
 from vglgen.audit.stiffness import substeps_needed
 from vglgen.learn.auto.forms import distances_from_rest
 from vglgen.learn.auto.imitation import imitate
-from vglgen.learn.auto.learner import Learner
+from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.learn.auto.tuning import TUNING
 from vglgen.learn.region import unsavable_faces
@@ -114,10 +114,23 @@ class Repair:
             learner = next(each for each, _ in self.forms.values() if each.policy.prior)
         hand_over = learner.policy.critic.hand_over
         fewest = failed.audit.shortfall if failed.scorer is learner.scorer else math.inf
-        for wider in (each for each in TUNING.hand_overs if each > hand_over):
-            policy = learner.policy.with_critic(hand_over=wider)
-            candidate = Scorer(session, policy, policy.design, policy.critic)(learner.best.weights)
-            if candidate.audit.verdict.passed:
+
+        def handing_over(at: float) -> Candidate:
+            policy = learner.policy.with_critic(hand_over=at)
+            return Scorer(session, policy, policy.design, policy.critic)(learner.best.weights)
+
+        for narrower, wider in itertools.pairwise(
+            [hand_over, *(w for w in TUNING.hand_overs if w > hand_over)]
+        ):
+            if (candidate := handing_over(wider)).audit.verdict.passed:
+                for _ in range(2 * bool(narrower)):  # while a narrower one would save much
+                    between = handing_over(middle := math.sqrt(narrower * wider))
+                    if gain(candidate, between) < TUNING.cliff:
+                        break
+                    if between.audit.verdict.passed:
+                        candidate, wider = between, middle
+                    else:
+                        narrower = middle
                 return learner.reformed(hand_over=wider), candidate
             if candidate.audit.shortfall < 0.9 * fewest:
                 hand_over, fewest = wider, candidate.audit.shortfall

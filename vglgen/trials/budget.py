@@ -18,6 +18,7 @@ from vglgen.trials.work import Result, failed, measured
 
 _SIZES = [(2,), (4,), (3, 3), (4, 4), (6, 6), (8, 8), (10, 10), (12, 12), (16, 16), (24, 24)]
 _MOST_BETWEEN = 4  # trainings of sizes between the linear controller and the unlimited one
+_WORTHWHILE = 0.003  # of the cost: a network that saves less is not sought
 _UNIT = 8  # weights that take about as long as one unit's activation
 
 
@@ -61,7 +62,9 @@ class Budget:
         unlimited = attempt(settings.hidden)
         resizable = settings.method == "auto" and not (settings.hidden or settings.init)
         if not self._fitting and resizable and unlimited.hidden != LINEAR:
-            self._search(attempt, attempt(LINEAR), unlimited, len(problem.states))
+            linear = attempt(LINEAR)
+            if linear.failure or linear.cost - unlimited.cost > _WORTHWHILE * abs(unlimited.cost):
+                self._search(attempt, linear, unlimited, len(problem.states))
         if not self._fitting:
             raise self._refusal()
         best, controller = min(self._fitting, key=lambda each: each[0].cost)

@@ -37,7 +37,9 @@ def _times_shifted(x: Integer, y: Integer, shift: Integer) -> Integer:
     high = x_high * y_high + (middle >> 15)
     low = middle.low_bits(15) * 2**15 + lowest.low_bits(15)
     limit = x.of(1).doubled(shift, 1, 2**30)
-    result = high.clamp(-limit, limit - 1).doubled(30 - shift, -(2**30), HALF) + (low >> shift)
+    kept = high.clamp(-limit, limit - 1)
+    result = kept.doubled(30 - shift, -(2**30), HALF) + (low >> shift)
+    result = kept.equals(high).pick(result, (high < 0).pick(-(2**30), HALF))
     return result.known(-(2**30) if min(x.products(y)) < 0 else 0, HALF)
 
 

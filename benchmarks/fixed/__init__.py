@@ -1,0 +1,1 @@
+"""Fixed point: its cost, its instructions, and its safety."""

@@ -64,7 +64,7 @@ class OnAvr(NamedTuple):
 
 
 def on_avr(controller: TrainedController) -> OnAvr:
-    """Recorded states and bad inputs go through both, and their commands' checksums are compared."""
+    """Recorded states and bad inputs go through both, and checksums of the commands must match."""
     system, name = controller.system, controller.problem.name
     sources = encoded_source(controller, "fixed")
     host = CompiledController(system, sources, "fixed")

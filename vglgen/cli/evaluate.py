@@ -27,10 +27,11 @@ def evaluate(
         int | None, Option(help="How many of the starts IPOPT solves; up to 32 by default.")
     ] = None,
     seed: Annotated[int, Option(help="Chooses the random starts and noise.")] = 0,
+    threads: Annotated[int | None, Option(help="All cores by default.")] = None,
     json: Json = False,
 ) -> None:
     """Compare the compiled controller with clipped LQR and the IPOPT optimum."""
-    finish(lambda: vglgen.evaluate(file, starts, optimal, seed), _summary, json)
+    finish(lambda: vglgen.evaluate(file, starts, optimal, seed, threads), _summary, json)
 
 
 def _summary(result: "Evaluated") -> str:

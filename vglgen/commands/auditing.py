@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from vglgen.audit.audit import audit
+from vglgen.audit.verdict import Verdict
 from vglgen.compiler.numbers import Precision
 from vglgen.export.fixed.auditing import integer_audit
 from vglgen.saved.controller import TrainedController
@@ -19,13 +20,13 @@ def audited(controller: TrainedController) -> TrainedController:
     )
 
 
-def audited_in(
+def verdict_in(
     controller: TrainedController, precision: Precision, sources: Mapping[str, bytes]
-) -> TrainedController:
-    """Fixed point rounds too much for the float controller's verdict to stand for it."""
+) -> Verdict | None:
+    """Fixed point rounds too much for the stored verdict to stand for it."""
     if precision != "fixed":
-        return controller
-    return replace(controller, verdict=integer_audit(controller, sources).verdict)
+        return controller.verdict
+    return integer_audit(controller, sources).verdict
 
 
 def may_be_handed_over(controller: TrainedController) -> bool:

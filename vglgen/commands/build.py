@@ -12,6 +12,7 @@ from vglgen.commands.certify import Certified, certify, check_provable, moved, u
 from vglgen.commands.emit_c import Emitted, check_options
 from vglgen.commands.resume import keep
 from vglgen.commands.train import Progress, Trained, described, save, trained
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
 from vglgen.learn.session import Status
@@ -59,7 +60,7 @@ def build(
     trainer = search or (_for_fixed_point if precision == "fixed" else None)
     controller, result = trained(model, out, on_progress, options, trainer)
     precision = (search.precision if search else precision) or "float"
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, using_threads(options.get("threads")):
         proof = None
         if certify:
             try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vglgen.audit.verdict import AuditFailed, Verdict
-from vglgen.commands.auditing import audited, audited_in, may_be_handed_over
+from vglgen.commands.auditing import audited, may_be_handed_over, verdict_in
 from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
@@ -79,13 +79,12 @@ def verify(
     sources = {source.name: source.read_bytes() for source in paths}
     precision = precision_of(sources[paths[0].name])
     verification, measured = _check(controller, sources, precision, target, compiler)
-    controller = audited_in(controller, precision, sources)
     return Emitted(
         **vars(verification),
         file=path,
         sources=paths,
         finished=controller.record.finished,
-        verdict=controller.verdict,
+        verdict=verdict_in(controller, precision, sources),
         footprint=measured,
         fixed_instructions=_in_fixed_point(controller, precision, target),
     )
@@ -111,13 +110,11 @@ def checked_sources(
     """Every file to write beside `path`, once the C has passed its checks."""
     folder, sources = path.parent, encoded_source(controller, precision)
     verification, measured = _check(controller, sources, precision, target)
-    if (judged := audited_in(controller, precision, sources)) is not controller:
-        if judged.verdict and not may_be_handed_over(judged):
-            raise AuditFailed(judged.verdict, path, _ROUNDING_FAILS)
-        controller, sources = (
-            judged,
-            encoded_source(judged, precision),
-        )  # its header has the verdict
+    verdict = verdict_in(controller, precision, sources)
+    if verdict and verdict is not controller.verdict:
+        if not may_be_handed_over(replace(controller, verdict=verdict)):
+            raise AuditFailed(verdict, path, _ROUNDING_FAILS)
+        sources = encoded_source(controller, precision, verdict)
     # Extras from an earlier run are renewed, or they would go on holding the earlier controller.
     chosen = extras_named(extras) | extras_present(folder, controller.problem.name)
     code, more = (
@@ -129,7 +126,7 @@ def checked_sources(
         file=path,
         sources=tuple(code),
         finished=controller.record.finished,
-        verdict=controller.verdict,
+        verdict=verdict,
         footprint=measured,
         extras=tuple(more),
         fixed_instructions=_in_fixed_point(controller, precision, target),

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.commands.benches import bench_for
 from vglgen.commands.locate import controller_path
+from vglgen.compiler.crew import using_threads
 from vglgen.evidence.evaluation import Evaluation, evaluation
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.limits import whole_number
@@ -23,6 +24,7 @@ def evaluate(
     starts: str | Path | None = None,
     optimal: int | None = None,
     seed: int = 0,
+    threads: int | None = None,
 ) -> Evaluated:
     """Run a controller's compiled C on unseen starts, beside clipped LQR and IPOPT's optimum.
 
@@ -36,7 +38,7 @@ def evaluate(
     bench = bench_for(path)
     system = bench.system
     episodes = unseen_episodes(system, starts, seed)
-    with threadpool_limits(1):
+    with threadpool_limits(1), using_threads(threads):
         found = evaluation(
             bench, episodes, affordable_starts(system) if optimal is None else optimal
         )

@@ -12,6 +12,7 @@ from vglgen.commands.auditing import may_be_handed_over
 from vglgen.commands.emit_c import Emitted, checked_sources
 from vglgen.commands.locate import FAILED, GENERATED, UNFINISHED, precision_beside
 from vglgen.commands.resume import keep, resumed
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError, VglgenError
 from vglgen.io.files import check_writable
@@ -53,7 +54,8 @@ def train(
     controller, result = trained(model, out, on_progress, options)
     # C from an earlier build would go on holding the earlier controller.
     precision = precision_beside(result.file, result.name)
-    emitted = save(controller, result.file, precision)
+    with using_threads(options.get("threads")):
+        emitted = save(controller, result.file, precision)
     return replace(result, renewed=emitted.sources + emitted.extras) if emitted else result
 
 

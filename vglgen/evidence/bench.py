@@ -131,8 +131,7 @@ class Bench:
         They are kept, so that what gave the gap can also be drawn.
         """
         starts = guesses(self.plant, self.scales, self.prior, episodes, self.drive)
-        pairs = zip(episodes.context.T, starts, strict=True)
-        self.last_optima = [self._solver.best(*given) for given in pairs]
+        self.last_optima = self._solver.best_of_each(episodes.context, starts)
         return self.last_optima
 
     @cached_property

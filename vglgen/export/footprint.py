@@ -52,7 +52,10 @@ def footprint(
     )
     episodes = system.sample(np.random.default_rng(2**62), _MOST_EPISODES)
     probes = bad_inputs(system, episodes)
-    for probe in probes[:: 1 + len(probes) // max(5, int(_MOST_PROBES * effort))]:
+    probes = probes[:: 1 + len(probes) // max(5, int(_MOST_PROBES * effort))]
+    if precision == "fixed":  # saturating takes time, so the worst is to have to saturate them all
+        probes = np.r_[probes, np.outer([1e38, -1e38], np.ones(probes.shape[1]))]
+    for probe in probes:
         pair.reset()
         pair.step(*np.split(probe, [len(system.problem.inputs)]))
     on_bad_input = max(pair.counts)

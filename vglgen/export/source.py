@@ -3,10 +3,12 @@
 import hashlib
 import math
 import re
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
 
+from vglgen.audit.verdict import Verdict
 from vglgen.compiler.fixed.printer import IntegerPrinter, element_type
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.printer import Printer
@@ -22,17 +24,28 @@ from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import to_json
 
 
-def controller_source(controller: TrainedController, precision: Precision) -> dict[str, str]:
-    values = description(controller, precision)
-    values |= vars((FixedRoutines if precision == "fixed" else Routines)(controller, precision))
+def controller_source(
+    controller: TrainedController, precision: Precision, verdict: Verdict | None = None
+) -> dict[str, str]:
+    """The header gives the `verdict`, which is by default the controller's own."""
+    values = description(controller, precision) | vars(_routines(controller, precision))
+    values |= {"verdict": verdict} if verdict else {}
     return {
         f"{controller.problem.name}.{end}": sealed(render(f"controller.{end}.j2", **values))
         for end in "hc"
     }
 
 
-def encoded_source(controller: TrainedController, precision: Precision) -> dict[str, bytes]:
-    return {name: text.encode() for name, text in controller_source(controller, precision).items()}
+@lru_cache(maxsize=2)  # a command asks for the same source several times
+def _routines(controller: TrainedController, precision: Precision) -> Routines:
+    return (FixedRoutines if precision == "fixed" else Routines)(controller, precision)
+
+
+def encoded_source(
+    controller: TrainedController, precision: Precision, verdict: Verdict | None = None
+) -> dict[str, bytes]:
+    texts = controller_source(controller, precision, verdict)
+    return {name: text.encode() for name, text in texts.items()}
 
 
 def check_precision(precision: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.fixed.auditing import integer_audit
@@ -41,7 +42,7 @@ def run_trial(
 ) -> Result:
     if version("vglgen") != driver:
         raise InputError(f"A worker has vglgen {version('vglgen')}. Install {driver} there too.")
-    with _ONE_AT_A_TIME, threadpool_limits(1):
+    with _ONE_AT_A_TIME, threadpool_limits(1), using_threads(1):
         try:
             controller = train_controller(problem, Settings.of(**options, threads=1))
         except CheckFailed as error:

@@ -2,34 +2,47 @@
 
 python -m benchmarks.speed                   # every part
 python -m benchmarks.speed jax avx2 threads  # training throughput, in M plant steps per second
-python -m benchmarks.speed everyday small wide long heavy large   # commands on each model
+python -m benchmarks.speed everyday builds inputs --baseline FOLDER   # beside another checkout
+python -m benchmarks.speed small wide long heavy large   # commands on each model
 python -m benchmarks.speed scaling           # exits with 1 if time outgrows size
 """
 
 import argparse
+import os
 import sys
+from pathlib import Path
 
 from benchmarks.speed import commands, throughput
 
-PARTS = ["jax", "avx2", "threads", "everyday", *commands.MODELS, "scaling"]
+PARTS = ["jax", "avx2", "threads", "everyday", "builds", "inputs", *commands.MODELS, "scaling"]
 
 parser = argparse.ArgumentParser(
     description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
 )
 parser.add_argument("parts", nargs="*", default=PARTS)
 parser.add_argument("--rounds", type=int, default=3, help="of throughput runs, for a median")
-parser.add_argument("--only", nargs="+", default=[], help="commands; most need train before them")
+parser.add_argument("--only", nargs="+", default=[], help="commands (most need train), or models")
+parser.add_argument("--warm", action="store_true", help="time warm commands and functions too")
+parser.add_argument("--baseline", type=Path, help="a checkout to time in the same run")
+parser.add_argument("--cores", type=int, help="on one, CPU times hold on a busy machine too")
+parser.add_argument("--methods", nargs="+", default=["auto", "vgl-omega"], help="beside JAX")
 given = parser.parse_args()
 if unknown := set(given.parts) - set(PARTS):
     parser.error(f"there is no part {', '.join(unknown)}")
+if given.cores:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-given.cores :])
 for part in given.parts:
     if part in ("jax", "avx2"):
-        throughput.beside_jax(given.rounds, avx2=part == "avx2")
+        throughput.beside_jax(given.rounds, given.methods, given.only, avx2=part == "avx2")
     elif part == "threads":
-        throughput.threads(given.rounds)
+        throughput.threads(given.rounds, given.only)
     elif part == "everyday":
-        commands.everyday()
+        commands.everyday(given.baseline)
+    elif part == "builds":
+        commands.builds(given.only, given.baseline)
+    elif part == "inputs":
+        commands.large_inputs()
     elif part in commands.MODELS:
-        commands.every_command(part, {"heavy": 20, "large": 2}.get(part, 100), given.only)
+        commands.every_command(part, given.only, given.warm)
     elif not commands.scaling():
         sys.exit("Ten times the size took more than twelve times as long.")

@@ -43,3 +43,21 @@ def write_chain(
     sizes = {"pendulums": states // 2, "motors": controls, "modes": operations // _PER_MODE}
     path.write_text(_SOURCE.format(**sizes, horizon=horizon, integrator=integrator))
     return path
+
+
+TABLED = '''"""An oscillator whose spring and damper are each a table of 10,000 entries."""
+
+import numpy as np
+
+from vglgen import Model, table
+
+model = Model("tabled", dt=0.05, horizon=100)
+x, v = (model.state(name, start=(-1, 1)) for name in "xv")
+u = model.control("u", bounds=(-2, 2))
+uneven, even = np.sinh(np.linspace(-2, 2, 10_000)), np.linspace(-3, 3, 100)
+spring = table(uneven, np.sin(uneven) + 0.2 * uneven, x)
+damper = table((even, even), 0.2 * np.outer(1 + 0.5 * np.cos(even), np.tanh(2 * even)), (x, v))
+model.derivative(x, v)
+model.derivative(v, u - spring - damper)
+model.cost(x**2 + 0.1 * v**2 + 0.1 * u**2)
+'''

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import vglgen
-from benchmarks.speed.chains import write_chain
-from benchmarks.speed.measuring import Measured, call, heading, measure, row
+from benchmarks.speed.chains import TABLED, write_chain
+from benchmarks.speed.measuring import ROOT, Measured, call, heading, measure, row
 from vglgen.io.files import bundled
 
 MODELS = {
@@ -25,13 +25,12 @@ MODELS = {
         "integrator": "euler",
     },
 }
-_MOST_GROWTH = 12
-_START_UP_MATTERS = 5.0  # seconds; a longer warm command takes what its function does
+_MOST_GROWTH, _UPDATES = 12, 100
 
 
 def _jobs(model: Path, updates: int) -> list[tuple[str, str, str, dict[str, Any]]]:
-    """Each command, with its function, its argument and its options."""
-    source, file, fixed = str(model), "generated/chain/chain.vgl", {"iterations": updates}
+    """Each command, with its function, its argument (none for the controller) and its options."""
+    source, file, fixed = str(model), "", {"iterations": updates}
     return [
         ("new", "new", "fresh", {}),
         ("check", "check", source, {}),
@@ -63,8 +62,11 @@ def function_seconds(folder: str, name: str, argument: str, options: dict[str, A
     return time.perf_counter() - began
 
 
-def _vglgen(folder: Path, cache: str, *words: object) -> Measured:
-    return measure(["-m", "vglgen", *words], folder, VGLGEN_CACHE=cache)
+def _vglgen(
+    folder: Path, cache: str, *words: object, root: Path = ROOT, refused: bool = False
+) -> Measured:
+    variables = {"VGLGEN_CACHE": cache, "PYTHONPATH": str(root)}
+    return measure(["-m", "vglgen", *words], folder, (2,) if refused else (0, 1), **variables)
 
 
 def _forget(folder: Path) -> None:
@@ -73,34 +75,78 @@ def _forget(folder: Path) -> None:
     shutil.rmtree(folder / "generated/chain/sweep", ignore_errors=True)
 
 
-def every_command(name: str, updates: int, only: list[str]) -> None:
-    heading(f"{name} model", "Cold, s", "Warm, s", "Function, s", "Peak MB")
+def _trained(folder: Path) -> str:
+    """So few updates may fail the audit, which gives the file another name."""
+    return str(min((folder / "generated").glob("*/*.vgl"), key=lambda path: len(path.name)))
+
+
+def every_command(name: str, only: list[str], warm: bool) -> None:
+    heading(f"{name} model", "Cold, s", "CPU, s", "Peak MB", *["Warm, s", "Function, s"] * warm)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for command, function, argument, options in _jobs(
-            write_chain(folder, **MODELS[name]), updates
-        ):
+        jobs = _jobs(write_chain(folder, **MODELS[name]), 2 if name == "large" else _UPDATES)
+        for command, function, argument, options in jobs:
             if only and command not in only:
                 continue
+            argument, more = argument or _trained(folder), []
             with tempfile.TemporaryDirectory() as cache:
                 words, given = (command, argument, *_flags(options)), (function, argument, options)
                 cold = _vglgen(folder, cache, *words)
-                _forget(folder)
-                inside = call(function_seconds, scratch, *given, VGLGEN_CACHE=cache).result
-                _forget(folder)
-                warm = _vglgen(folder, cache, *words) if inside < _START_UP_MATTERS else None
-            times = f"{cold.seconds:.1f}", f"{warm.seconds:.1f}" if warm else "", f"{inside:.1f}"
-            failed = " (a check failed)" * cold.status
-            row(f"`{command}`{failed}", *times, f"{cold.megabytes:.0f}")
+                if warm:
+                    _forget(folder)
+                    more = [_vglgen(folder, cache, *words).seconds]
+                    _forget(folder)
+                    more += [call(function_seconds, scratch, *given, VGLGEN_CACHE=cache).result]
+            row(f"`{command}`{_failed(cold)}", *_cells(cold), *(f"{t:.1f}" for t in more))
 
 
-def everyday() -> None:
-    heading("Command", "Cold", "Warm")
-    for words in (["--help"], ["build", bundled("models") / "lander.py"]):
-        with tempfile.TemporaryDirectory() as folder:
-            cold, *warm = (_vglgen(Path(folder), f"{folder}/cache", *words) for _ in range(4))
-        shown = " ".join(Path(word).name for word in words)
-        row(f"`{shown}`", f"{cold.seconds:.2f} s", f"{min(run.seconds for run in warm):.2f} s")
+def _cells(run: Measured) -> list[str]:
+    return [f"{run.seconds:.1f}", f"{run.cpu_seconds:.1f}", f"{run.megabytes:.0f}"]
+
+
+def _failed(run: Measured) -> str:
+    return " (a check failed)" * (run.status == 1)
+
+
+def everyday(baseline: Path | None) -> None:
+    """With the time of another checkout, where one is given."""
+    heading("Command", "Cold, s", "Warm, s", *["Baseline, cold", "Baseline, warm"] * bool(baseline))
+    lander, pendulum = (bundled("models") / f"{name}.py" for name in ("lander", "pendulum"))
+    for words in (["--help"], ["check", pendulum], ["check", lander], ["build", lander]):
+        cells = []
+        for root in filter(None, (ROOT, baseline)):
+            with tempfile.TemporaryDirectory() as folder:
+                given = Path(folder), f"{folder}/cache", *words
+                cold, *warm = (_vglgen(*given, root=root).seconds for _ in range(3))
+            cells += [f"{cold:.2f}", f"{min(warm):.2f}"]
+        row(f"`{' '.join(Path(word).name for word in words)}`", *cells)
+
+
+def builds(only: list[str], baseline: Path | None) -> None:
+    heading("Model", *["Cold, s", "CPU, s", "Peak MB"] * (2 if baseline else 1))
+    for name in only or ("pendulum", "cartpole_swingup", "crazyflie", "racecar"):
+        cells = []
+        for root in filter(None, (ROOT, baseline)):
+            with tempfile.TemporaryDirectory() as folder:
+                words = "build", root / "models" / f"{name}.py"
+                cells += _cells(_vglgen(Path(folder), f"{folder}/cache", *words, root=root))
+        row(f"`{name}`", *cells)
+
+
+def large_inputs() -> None:
+    heading("Job", "Cold, s", "CPU, s", "Peak MB")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "tabled.py").write_text(TABLED)
+        (folder / "starts.csv").write_text("x,v\n" + "1,0.5\n" * 10_000_000)
+        for words in (
+            ["build", "tabled.py", "--iterations", _UPDATES],
+            ["evaluate", "--optimal", 4],
+            ["evaluate", "--starts", "starts.csv"],
+        ):
+            with tempfile.TemporaryDirectory() as cache:
+                run = _vglgen(folder, cache, *words, refused="starts.csv" in words)
+            row(f"`{' '.join(map(str, words))}`{_failed(run)}", *_cells(run))
 
 
 def scaling() -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 
 
 class Measured(NamedTuple):
@@ -25,9 +25,14 @@ class Measured(NamedTuple):
         return json.loads(self.output.splitlines()[-1])
 
 
-def measure(arguments: Sequence[object], folder: Path = _ROOT, **variables: str) -> Measured:
-    """Run Python with these arguments and environment variables."""
-    environment = os.environ | {"PYTHONPATH": str(_ROOT)} | variables
+def measure(
+    arguments: Sequence[object],
+    folder: Path = ROOT,
+    statuses: Sequence[int] = (0, 1),
+    **variables: str,
+) -> Measured:
+    """Run Python with these arguments and variables. A failed check is still a whole run."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors)
@@ -35,8 +40,7 @@ def measure(arguments: Sequence[object], folder: Path = _ROOT, **variables: str)
         seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
         output.seek(0), errors.seek(0)
         text, complaints = output.read(), errors.read()
-    # A failed check, which is status 1, is still a whole run.
-    if child.returncode not in (0, 1) or "Traceback" in complaints:
+    if child.returncode not in statuses or "Traceback" in complaints:
         raise RuntimeError(f"{command} ended with status {child.returncode}:\n{complaints}")
     cpu_seconds = usage.ru_utime + usage.ru_stime
     return Measured(seconds, cpu_seconds, usage.ru_maxrss / 1024, child.returncode, text)

@@ -15,7 +15,6 @@ from vglgen.limits import available_cores
 _CASES = [
     (name, (n, n), batch) for n, batch in ((32, 1024), (64, 1024), (32, 64)) for name in PLANTS
 ]
-_METHODS = ("auto", "vgl-omega")
 _STEPS, _JAX_SECONDS = 120_000_000, 2.0
 _PEAK = b"""
 typedef float lanes __attribute__((vector_size(64)));
@@ -66,7 +65,11 @@ def _in_turns(rounds: int, *jobs: tuple, **variables: str) -> tuple[np.ndarray, 
     return np.median([[run.result for run in turn] for turn in runs], axis=0), memory
 
 
-def beside_jax(rounds: int, avx2: bool) -> None:
+def _chosen(cases: list[tuple], only: list[str]) -> list[tuple]:
+    return [case for case in cases if not only or case[0] in only]
+
+
+def beside_jax(rounds: int, methods: list[str], only: list[str], avx2: bool) -> None:
     variables, cores = {}, available_cores()
     if avx2:
         compiler = (*host_compiler(), "-march=haswell")
@@ -74,19 +77,19 @@ def beside_jax(rounds: int, avx2: bool) -> None:
             raise RuntimeError(f"{compiler} still uses AVX-512")
         variables["VGLGEN_CC"] = shlex.join(compiler)
         variables["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX2"
-    heading("Plant", "Hidden", "Episodes", "JAX", *_METHODS, "Peak memory")
-    for case in _CASES[: 2 if avx2 else None]:
-        jobs = [(jax, *case), *((train, *case, method, cores) for method in _METHODS)]
+    heading("Plant", "Hidden", "Episodes", "JAX", *methods, "Peak memory")
+    for case in _chosen(_CASES[: 2 if avx2 else None], only):
+        jobs = [(jax, *case), *((train, *case, method, cores) for method in methods)]
         (theirs, *ours), memory = _in_turns(rounds, *jobs, **variables)
         cells = [f"{rate / 1e6:.1f} ({rate / theirs:.1f}×)" for rate in ours]
         name, hidden, batch = case
         row(name, "{},{}".format(*hidden), batch, f"{theirs / 1e6:.2f}", *cells, f"{memory:.0f} MB")
 
 
-def threads(rounds: int) -> None:
+def threads(rounds: int, only: list[str]) -> None:
     most = peak()
     heading("Plant", "Hidden", "One thread", "Two threads", "Ratio", "Share of one core's peak")
-    for name, hidden, batch in _CASES[:4]:
+    for name, hidden, batch in _chosen(_CASES[:4], only):
         jobs = [(train, name, hidden, batch, "auto", count) for count in (1, 2)]
         (one, two), _ = _in_turns(rounds, *jobs)
         # Each weight is used forward, backward, and for its own gradient.

@@ -69,7 +69,7 @@ def _program(function: ca.Function) -> _Program:
     inputs = [0, *accumulate(map(function.nnz_in, range(function.n_in())))]
     outputs = [0, *accumulate(map(function.nnz_out, range(function.n_out())))]
     own = registers = function.sz_w()
-    pieces, rows, tables, calls = [], list[int](), [np.zeros(0)], list[ca.SX]()
+    pieces, rows, tables, calls = list[np.ndarray](), list[int](), [np.zeros(0)], list[ca.SX]()
     places, size = dict[int, int](), 0  # of the tables of each function that is called
     for k in range(function.n_instructions()):
         op = function.instruction_id(k)

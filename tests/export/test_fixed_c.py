@@ -18,7 +18,7 @@ from benchmarks.fixed.avr import on_avr
 from benchmarks.fixed.soak import soak
 from vglgen.analysis.constant_gain import with_constant_gain
 from vglgen.audit.audit import audit
-from vglgen.commands import emit_c
+from vglgen.export.fixed import auditing
 from vglgen.export.fixed.auditing import IntegerLoop, integer_audit
 from vglgen.export.footprint import footprint
 from vglgen.export.source import encoded_source
@@ -130,6 +130,20 @@ def test_an_angle_may_make_many_turns():
     np.testing.assert_allclose(u[1:4], u[[0, 0, 0]], atol=1e-3)
 
 
+def test_an_estimated_angle_may_turn_for_ever():
+    """The C in double keeps count of the turns."""
+    angles = np.cumsum(np.minimum(0.002 * np.arange(2500), 1.0))
+    estimates = []
+    for precision in ("double", "fixed"):
+        controller = compiled(estimating(), precision)
+        for angle in angles:
+            controller.step(np.array([angle % (2 * np.pi)]), np.zeros(0))
+        estimates.append(controller.estimates()[0])
+    turns = (estimates[0][0] - estimates[1][0]) / (2 * np.pi)
+    assert estimates[0][0] > 300 * 2 * np.pi and turns == pytest.approx(256, abs=1e-3)
+    assert estimates[1][1] == pytest.approx(estimates[0][1], abs=1e-2)
+
+
 def test_missing_and_wild_readings_are_treated_as_in_float():
     readings = 0.2 + 0.003 * np.random.default_rng(0).standard_normal(150)
     readings[[20, 21, *range(60, 100)]], readings[40], readings[110:] = np.nan, 2.5, -1.0
@@ -187,13 +201,27 @@ def test_no_c_is_written_if_only_the_integers_fail_their_audit(tmp_path, monkeyp
     own = regulator()
     own = replace(own, record=replace(own.record, settings={"method": "auto"}))
     assert audit(own.system, own.policy, own.weights).verdict.passed
-    real = integer_audit
-    monkeypatch.setattr(
-        "vglgen.commands.auditing.integer_audit", lambda c, s: real(c, coarse(s, 3, 0))
-    )
-    with pytest.raises(vglgen.CheckFailed, match="(?s)failed its audit.*in fixed point"):
-        emit_c.emit_c(saved(own, tmp_path), "fixed")
+    monkeypatch.setattr(auditing, "integer_audit", lambda c, s: integer_audit(c, coarse(s, 3, 0)))
+    with pytest.raises(vglgen.CheckFailed, match="(?s)failed its audit.*the fixed-point C"):
+        vglgen.emit_c(saved(own, tmp_path), "fixed")
     assert not list(tmp_path.glob("*.[ch]"))
+
+
+def test_build_trains_on_where_only_the_integers_fail(tmp_path, monkeypatch):
+    judged = []
+
+    def spoiled_at_first(controller, sources):
+        judged.append(controller)
+        if len(judged) == 1:
+            text = sources["regulator.c"].replace(b"vgl_accept(x[", b"vgl_accept(50000000 + x[")
+            sources = sources | {"regulator.c": text}
+        return integer_audit(controller, sources)
+
+    monkeypatch.setattr(auditing, "integer_audit", spoiled_at_first)
+    model = integrator("regulator")
+    built = vglgen.build(model, tmp_path, precision="fixed", hidden=(0,), threads=1)
+    assert len(judged) == 2 and built.emitted.verdict.passed
+    assert load(built.file).record.settings["seed"] == 1
 
 
 @pytest.fixture(scope="module")

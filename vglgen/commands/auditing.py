@@ -1,13 +1,12 @@
 """What the commands do with a verdict."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 from vglgen.audit.audit import audit
 from vglgen.audit.verdict import Verdict
 from vglgen.compiler.numbers import Precision
-from vglgen.export.fixed.auditing import integer_audit
+from vglgen.export.fixed.auditing import audit_of
 from vglgen.saved.controller import TrainedController
 
 
@@ -20,13 +19,9 @@ def audited(controller: TrainedController) -> TrainedController:
     )
 
 
-def verdict_in(
-    controller: TrainedController, precision: Precision, sources: Mapping[str, bytes]
-) -> Verdict | None:
+def verdict_in(controller: TrainedController, precision: Precision) -> Verdict | None:
     """Fixed point rounds too much for the stored verdict to stand for it."""
-    if precision != "fixed":
-        return controller.verdict
-    return integer_audit(controller, sources).verdict
+    return audit_of(controller).verdict if precision == "fixed" else controller.verdict
 
 
 def may_be_handed_over(controller: TrainedController) -> bool:

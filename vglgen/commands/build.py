@@ -3,9 +3,11 @@
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from vglgen.analysis.constant_gain import with_constant_gain
 from vglgen.commands.certify import Certified, certify, check_provable, moved, unproved_starts
@@ -15,6 +17,7 @@ from vglgen.commands.train import Progress, Trained, described, save, trained
 from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
+from vglgen.export.fixed.auditing import audit_of
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
@@ -23,7 +26,7 @@ from vglgen.model.loading import ModelSource
 from vglgen.problem import Problem
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import serialised
-from vglgen.trials.budget import Budget, Tried
+from vglgen.trials.budget import Budget, Tried, kept_if_interrupted
 
 _RETRAININGS, _PROOF_SECONDS = 2, 60.0
 
@@ -80,7 +83,41 @@ def build(
 
 
 def _for_fixed_point(problem: Problem, settings: Settings, show: Progress) -> TrainedController:
-    return train_controller(with_constant_gain(problem), settings, show)
+    """Where only the integer C fails its audit, train on from the episodes that it fails."""
+    controller = train_controller(with_constant_gain(problem), settings, show)
+    passed = controller.verdict and controller.verdict.passed
+    if not passed or settings.iterations or settings.method != "auto":
+        return controller
+    with tempfile.TemporaryDirectory() as scratch, kept_if_interrupted(controller):
+        for attempt in range(1, _RETRAININGS + 1):
+            if (found := audit_of(controller)).verdict.passed:
+                break
+            failed, file = found.lessons, Path(scratch, f"{attempt}.vgl")
+            hard = failed.start[: controller.system.nx], failed.context
+            rival = _trained_on(
+                controller, file, settings.threads, show, hard if len(failed) else None
+            )
+            if not (rival.verdict and rival.verdict.passed):
+                break
+            controller = rival
+    verdict = audit_of(controller).verdict
+    return controller if verdict.passed else replace(controller, verdict=verdict)
+
+
+def _trained_on(
+    controller: TrainedController,
+    file: Path,
+    threads: int | None,
+    show: Progress,
+    hard: tuple[np.ndarray, np.ndarray] | None,
+) -> TrainedController:
+    """With more weight on some `hard` starts. The controller is put in `file` to begin from."""
+    file.write_bytes(serialised(controller))
+    given: dict[str, Any] = dict(controller.record.settings)
+    again = {"init": file, "resume": False, "seed": given["seed"] + 1}
+    return train_controller(
+        controller.problem, Settings.of(**given | again, threads=threads), show, hard
+    )
 
 
 def _search(budget: int, target: str | None, precision: Precision | None, certify: bool) -> Budget:
@@ -112,14 +149,11 @@ def _best_proved(
             on_progress=lambda now: show(Status("proof", now.proved + now.refuted, cost, 0)),
         )
 
-    given: dict[str, Any] = dict(controller.record.settings)
     proof = proved(controller, 0)
     for attempt in range(1, _RETRAININGS + 1):
         if not (hard := unproved_starts(proof.file)):
             break
-        again = {"init": proof.file, "resume": False, "seed": given["seed"] + attempt}
-        settings = Settings.of(**given | again, threads=threads)
-        rival = train_controller(controller.problem, settings, on_progress, hard)
+        rival = _trained_on(controller, proof.file, threads, on_progress, hard)
         if not (rival.verdict and rival.verdict.passed):
             break
         if (latest := proved(rival, attempt)).proved <= proof.proved:

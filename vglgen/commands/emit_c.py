@@ -18,10 +18,7 @@ from vglgen.io.outputs import write_outputs
 from vglgen.saved.controller import TrainedController
 from vglgen.saved.file import load
 
-_ROUNDING_FAILS = (
-    "That is in fixed point, so no C was written. Use --precision float, or train it with more to "
-    "spare, as by model.margins or another --seed."
-)
+_ROUNDING_FAILS = "No C was written. 'vglgen build --precision fixed' trains on from such failures."
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ def verify(
         file=path,
         sources=paths,
         finished=controller.record.finished,
-        verdict=verdict_in(controller, precision, sources),
+        verdict=verdict_in(controller, precision),
         footprint=measured,
         fixed_instructions=_in_fixed_point(controller, precision, target),
     )
@@ -110,7 +107,7 @@ def checked_sources(
     """Every file to write beside `path`, once the C has passed its checks."""
     folder, sources = path.parent, encoded_source(controller, precision)
     verification, measured = _check(controller, sources, precision, target)
-    verdict = verdict_in(controller, precision, sources)
+    verdict = verdict_in(controller, precision)
     if verdict and verdict is not controller.verdict:
         if not may_be_handed_over(replace(controller, verdict=verdict)):
             raise AuditFailed(verdict, path, _ROUNDING_FAILS)

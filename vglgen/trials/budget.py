@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from vglgen.analysis.constant_gain import with_constant_gain
@@ -11,7 +12,7 @@ from vglgen.errors import CheckFailed
 from vglgen.export.targets import target_named
 from vglgen.learn.session import Status
 from vglgen.learn.settings import LINEAR, Settings
-from vglgen.learn.training import train_controller
+from vglgen.learn.training import Stopped, train_controller
 from vglgen.problem import Problem
 from vglgen.saved.controller import TrainedController
 from vglgen.trials.work import Result, failed, measured
@@ -29,6 +30,15 @@ class Tried:
     cost: float
     instructions: int
     failure: str  # empty if it passed its audit
+
+
+@contextmanager
+def kept_if_interrupted(controller: TrainedController) -> Iterator[None]:
+    """Ctrl-C while a controller is being measured must not lose its training."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Stopped(controller) from None
 
 
 class Budget:
@@ -57,7 +67,8 @@ class Budget:
                 if not self.tried:  # the model itself is at fault
                     raise
                 return Tried(hidden or LINEAR, precisions[-1], math.inf, 0, failed(error).error)
-            return self._measure(controller, precisions)
+            with kept_if_interrupted(controller):
+                return self._measure(controller, precisions)
 
         unlimited = attempt(settings.hidden)
         resizable = settings.method == "auto" and not (settings.hidden or settings.init)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
-from vglgen.export.fixed.auditing import integer_audit
+from vglgen.export.fixed.auditing import audit_of
 from vglgen.export.footprint import footprint
 from vglgen.export.source import encoded_source
 from vglgen.learn.settings import Settings
@@ -68,7 +68,7 @@ def measured(
     except CheckFailed as error:
         return failed(error)
     if precision == "fixed" and verdict.passed and chip.most_instructions <= budget:
-        verdict = integer_audit(controller, sources).verdict
+        verdict = audit_of(controller).verdict
     keeps = all(each.kind != "breaks a constraint" for each in verdict.failures)
     failure = next((each.text for each in verdict.failures), "")
     cost = controller.record.scores["cost"]

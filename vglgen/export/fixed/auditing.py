@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,6 +11,7 @@ from vglgen.audit.audit import Audit
 from vglgen.audit.trials import Trials
 from vglgen.export.compiled import CompiledController
 from vglgen.export.fixed.formats import formats_of
+from vglgen.export.source import encoded_source
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.delayed import DelayedLoop
 from vglgen.loop.drives import DelayLine
@@ -18,6 +20,8 @@ from vglgen.loop.policy import thaw
 from vglgen.loop.simulator import Outcome, Simulator
 from vglgen.loop.system import Episodes, System
 from vglgen.saved.controller import TrainedController
+
+_REPLAY = "This is of the fixed-point C, so replay it with --precision fixed."
 
 
 def integer_audit(
@@ -43,8 +47,15 @@ def integer_audit(
     with np.errstate(all="ignore"), threadpool_limits(1):
         found = Audit(Trials(simulate, controller.weights, loop), delayed=delayed)
     tried = ("The episodes ran on the fixed-point C.", *found.verdict.tried, *_at_rest(found))
-    found.verdict = replace(found.verdict, tried=tried)
+    failures = tuple(replace(f, remedy=f"{f.remedy} {_REPLAY}") for f in found.verdict.failures)
+    found.verdict = replace(found.verdict, tried=tried, failures=failures)
     return found
+
+
+@lru_cache(maxsize=2)  # a build asks both when it chooses a controller and when it writes it
+def audit_of(controller: TrainedController) -> Audit:
+    """On its own model."""
+    return integer_audit(controller, encoded_source(controller, "fixed"))
 
 
 def _at_rest(found: Audit) -> Iterator[str]:

@@ -72,6 +72,22 @@ class Formats:
         discs = tuple(replace(d, radius=d.radius * (1 - _DISC_SLACK)) for d in problem.discs)
         return System(replace(problem, controls=controls, discs=discs))
 
+    def wraps(self, row: int) -> bool:
+        """Whether no sensor can tell this state from one that is a whole turn on."""
+        system, period = self.system, self.system.problem.states[row].period
+        if not period:
+            return False
+        episodes, plant = system.sample(np.random.default_rng(0), 8), ReferencePlant(system)
+        turned = episodes.start + period * np.eye(system.ns)[:, [row]]
+        before, after = (
+            plant.observe(s, episodes.context, np.zeros(system.nw))[0][system.ns :]
+            for s in (episodes.start, turned)
+        )
+        periods = np.array([[sensor.period or math.inf] for sensor in system.problem.sensors])
+        turns = (after - before) / periods
+        whole = np.isfinite(periods) & np.isclose(turns, turns.round())
+        return bool((whole | np.isclose(after, before)).all())
+
     def _add(
         self, name: str, slots: list[Slot], samples: np.ndarray, tolerance: np.ndarray | float = 1.0
     ) -> None:
@@ -123,7 +139,7 @@ class Formats:
         used = np.array([largest(row) for row in commands - np.median(commands, axis=1)[:, None]])
         spans = np.where(np.isfinite(high - low), high - low, 2 * scales.command_spread)
         spans = np.where(spans > 0, spans, 1.0)
-        reach = abs(commands).max(axis=1) + _WANTED * np.maximum(spans, used)
+        reach = _rounded_up(abs(commands).max(axis=1) + _WANTED * np.maximum(spans, used))
         slots = []
         for least, most, size in zip(low, high, reach, strict=True):
             shift = capacity(max([size, *(abs(e) for e in (least, most) if math.isfinite(e))]))
@@ -161,7 +177,7 @@ class Formats:
                 slots += [self.slots["u"][i] for i, _ in entries[: len(rows)]]
             elif field.name == "integral":
                 typical = np.maximum(abs(samples[rows]).max(axis=1), scales.spread[rows])
-                slots += [_between(-size, size) for size in _SUMS * typical]
+                slots += [_between(-size, size) for size in _rounded_up(_SUMS * typical)]
             else:
                 mosts = dwells if field.name == "wait" else [problem.clock_limit]
                 slots += [Slot(0, 0, math.ceil(min(most, HALF))) for most in mosts]
@@ -181,8 +197,10 @@ class Formats:
         )
         slots = []
         for sensor, row in zip(system.problem.sensors, readings, strict=True):
-            low, high = np.nanquantile(row[1::2], [0, 1])  # the even samples have whole turns added
-            slots.append(_turning(sensor, low, high) or _widened(low, high))
+            low, high = np.nanquantile(row, [0, 1]) if not sensor.period else (0, 0)
+            step = _rounded_up(max(high - low, 1e-4 * abs(high)) or 1.0) / 8
+            ends = step * math.floor(low / step), step * math.ceil(high / step)
+            slots.append(_turning(sensor, low, high) or _widened(*ends))
         self._add("y", [slot._replace(optional=True) for slot in slots], readings)
         self._counts("doubt", count, 16, 12)
         self._counts("silence", count, stage.patience + 1)
@@ -204,6 +222,12 @@ def unsupported(problem: Problem) -> str:
             "'vglgen build --precision fixed', which trains with a constant gain, or stay in float."
         )
     return ""
+
+
+def _rounded_up(sizes: np.ndarray) -> np.ndarray:
+    """To three bits, so that the C is the same whatever the last digits of the samples."""
+    fractions, exponents = np.frexp(sizes)
+    return np.ldexp(np.ceil(8 * fractions) / 8, exponents)
 
 
 def _between(low: float, high: float) -> Slot:

@@ -12,7 +12,7 @@ from vglgen.compiler.fixed.printer import IntegerPrinter
 from vglgen.compiler.fixed.values import Fixed
 from vglgen.compiler.graph import Formula, Graph
 from vglgen.compiler.numbers import FORMATS
-from vglgen.export.fixed.formats import formats_of
+from vglgen.export.fixed.formats import TURNS, formats_of
 from vglgen.export.routines import Lowered, Routines
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
@@ -35,6 +35,8 @@ class FixedRoutines(Routines):
         inputs, outputs = lowered(formula, weights, slots, formats.samples, formats.tolerances)
         if "u" in outputs:
             self._guard_discs(outputs["u"], inputs if name == "limit" else None)
+        if name == "observe":
+            self._wrap_angles(outputs["estimate"])
         graph = inputs["wanted"][0].graph
         arguments, results = (
             {key: [value.node for value in values] for key, values in group.items()}
@@ -65,6 +67,14 @@ class FixedRoutines(Routines):
         if layer.long:
             self.printer.call(times_short, ())
         return f"{layer.function}({name}_weights, {name}_biases, {x}, {y});"
+
+    def _wrap_angles(self, estimate: list[Integer]) -> None:
+        """A shaft that keeps turning would take its estimate out of range."""
+        for i, state in enumerate(self.formats.system.problem.states):
+            if state.period and self.formats.wraps(i):
+                turns = round(math.ldexp(TURNS // 2 * state.period, self.formats.shifts("x")[i]))
+                angle = estimate[i]
+                estimate[i] = angle + (angle < -turns).pick(turns, (angle <= turns).pick(0, -turns))
 
     def _guard_discs(self, u: list[Integer], inputs: dict[str, list[Integer]] | None) -> None:
         """The projection aims a little inside each disc. Should rounding take it beyond the disc

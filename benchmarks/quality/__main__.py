@@ -48,7 +48,11 @@ def row(model: Path, seeds: int, out: Path, keep: Path, threads: int | None) -> 
         if name in WITHOUT_GAP:
             continue
         count = STARTS.get(name, min(affordable_starts(bench.system), MOST_STARTS))
-        episodes = bench.system.nominal_episodes(unseen_episodes(bench.system, None, 0)[:count])
+        if not seed:
+            episodes = unseen_episodes(bench.system, None, 0)
+            episodes = bench.system.nominal_episodes(
+                episodes[~bench.controller.cuts_off(episodes)][:count]
+            )
         kept = keep / f"{name}.pickle"
         if not kept.exists():
             kept.write_bytes(pickle.dumps(bench.optima(episodes)))

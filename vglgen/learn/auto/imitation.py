@@ -29,7 +29,9 @@ def imitate(learner: Learner, rounds: int) -> None:
     """Leave the learner with the best weights of any round."""
     session, system = learner.session, learner.session.system
     search, imitator = OpeningSearch(learner), CommandFit(session, learner.policy)
-    count = int(np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, 1024))
+    count = int(
+        np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, TUNING.planned)
+    )
     session.penalty = learner.penalty
     weights, lessons, best, idle = learner.best.weights, [], None, 0
     for _ in range(rounds):

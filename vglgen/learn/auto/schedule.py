@@ -19,6 +19,7 @@ from vglgen.learn.auto.forms import (
 from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.openings import OpeningSearch, regret
+from vglgen.learn.auto.stiffness import check_stiffness
 from vglgen.learn.auto.switching import SwitchingLearner
 from vglgen.learn.auto.tuning import TUNING, Phase
 from vglgen.learn.session import Candidate, Session
@@ -61,6 +62,7 @@ class Schedule:
             if rescale(session, min(entrants, key=self._handicapped).best.outcome):
                 entrants = self._race()
         learner = min(entrants, key=self._handicapped)
+        check_stiffness(session, learner.best)
         if self._regulator_suffices and not self._has_cliffs(learner):
             return
         self.converge(learner, TUNING.converging)

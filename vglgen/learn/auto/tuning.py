@@ -64,6 +64,7 @@ class Tuning:
     longest_push: float = 0.2  # of the horizon
     polishing: int = 25  # iterations of iterative LQR
     borrowing: float = 0.02  # the share of the cost that trying the neighbours' plans must save
+    planned: int = 1024  # starts in a round
     rounds: int = 12
     patience: int = 3  # rounds that may each save less than `progress`
     progress: float = 3e-3
@@ -82,6 +83,7 @@ class Tuning:
     probe: float = 0.1  # of its spread: how far a continuous control is moved to either side
     trust: float = 4.0  # a typical slope moves it by the inverse, of the distance between sides
 
+    unstable_step: float = 2.0  # a decay rate times a substep; RK4 diverges from 2.8
     most_refinement: int = 32  # times the substeps, for a plant that turns out to be stiff
     stricter: float = 4.0  # on the fine, each time that an audit finds a constraint broken
     few: float = 0.03  # of the audit's episodes

@@ -2,8 +2,10 @@
 
 python -m benchmarks.speed                   # every part
 python -m benchmarks.speed jax avx2 threads  # training throughput, in M plant steps per second
-python -m benchmarks.speed everyday builds inputs --baseline FOLDER   # beside another checkout
+python -m benchmarks.speed everyday builds --baseline FOLDER   # beside another checkout
+python -m benchmarks.speed inputs            # large tables, and a sheet that is too long
 python -m benchmarks.speed small wide long heavy large   # commands on each model
+python -m benchmarks.speed features          # the audit, the estimator, fit and others
 python -m benchmarks.speed scaling           # exits with 1 if time outgrows size
 """
 
@@ -12,9 +14,19 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.speed import commands, throughput
+from benchmarks.speed import commands, features, throughput
 
-PARTS = ["jax", "avx2", "threads", "everyday", "builds", "inputs", *commands.MODELS, "scaling"]
+PARTS = [
+    "jax",
+    "avx2",
+    "threads",
+    "everyday",
+    "builds",
+    "inputs",
+    "features",
+    *commands.MODELS,
+    "scaling",
+]
 
 parser = argparse.ArgumentParser(
     description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -40,6 +52,8 @@ for part in given.parts:
         commands.everyday(given.baseline)
     elif part == "builds":
         commands.builds(given.only, given.baseline)
+    elif part == "features":
+        features.every_feature(given.warm)
     elif part == "inputs":
         commands.large_inputs()
     elif part in commands.MODELS:

@@ -25,7 +25,7 @@ MODELS = {
         "integrator": "euler",
     },
 }
-_MOST_GROWTH, _UPDATES = 12, 100
+_MOST_GROWTH, UPDATES = 12, 100
 
 
 def _jobs(model: Path, updates: int) -> list[tuple[str, str, str, dict[str, Any]]]:
@@ -46,23 +46,23 @@ def _jobs(model: Path, updates: int) -> list[tuple[str, str, str, dict[str, Any]
     ]
 
 
-def _flags(options: dict[str, Any]) -> list[str]:
+def flags(options: dict[str, Any]) -> list[str]:
     def text(value: Any) -> str:
         return "=".join(*value.items()) if isinstance(value, dict) else str(value)
 
     return [word for name, value in options.items() for word in (f"--{name}", text(value))]
 
 
-def function_seconds(folder: str, name: str, argument: str, options: dict[str, Any]) -> float:
+def function_seconds(folder: str, name: str, arguments: list, options: dict[str, Any]) -> float:
     """Of the call alone, without starting Python or importing the function."""
     function = getattr(vglgen, name)
     with contextlib.chdir(folder), contextlib.suppress(vglgen.CheckFailed):
         began = time.perf_counter()
-        function(argument, **options)
+        function(*arguments, **options)
     return time.perf_counter() - began
 
 
-def _vglgen(
+def run_vglgen(
     folder: Path, cache: str, *words: object, root: Path = ROOT, refused: bool = False
 ) -> Measured:
     variables = {"VGLGEN_CACHE": cache, "PYTHONPATH": str(root)}
@@ -84,27 +84,27 @@ def every_command(name: str, only: list[str], warm: bool) -> None:
     heading(f"{name} model", "Cold, s", "CPU, s", "Peak MB", *["Warm, s", "Function, s"] * warm)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        jobs = _jobs(write_chain(folder, **MODELS[name]), 2 if name == "large" else _UPDATES)
+        jobs = _jobs(write_chain(folder, **MODELS[name]), 2 if name == "large" else UPDATES)
         for command, function, argument, options in jobs:
             if only and command not in only:
                 continue
             argument, more = argument or _trained(folder), []
             with tempfile.TemporaryDirectory() as cache:
-                words, given = (command, argument, *_flags(options)), (function, argument, options)
-                cold = _vglgen(folder, cache, *words)
+                words, given = (command, argument, *flags(options)), (function, [argument], options)
+                cold = run_vglgen(folder, cache, *words)
                 if warm:
                     _forget(folder)
-                    more = [_vglgen(folder, cache, *words).seconds]
+                    more = [run_vglgen(folder, cache, *words).seconds]
                     _forget(folder)
                     more += [call(function_seconds, scratch, *given, VGLGEN_CACHE=cache).result]
-            row(f"`{command}`{_failed(cold)}", *_cells(cold), *(f"{t:.1f}" for t in more))
+            row(f"`{command}`{failed(cold)}", *_cells(cold), *(f"{t:.1f}" for t in more))
 
 
 def _cells(run: Measured) -> list[str]:
     return [f"{run.seconds:.1f}", f"{run.cpu_seconds:.1f}", f"{run.megabytes:.0f}"]
 
 
-def _failed(run: Measured) -> str:
+def failed(run: Measured) -> str:
     return " (a check failed)" * (run.status == 1)
 
 
@@ -117,7 +117,7 @@ def everyday(baseline: Path | None) -> None:
         for root in filter(None, (ROOT, baseline)):
             with tempfile.TemporaryDirectory() as folder:
                 given = Path(folder), f"{folder}/cache", *words
-                cold, *warm = (_vglgen(*given, root=root).seconds for _ in range(3))
+                cold, *warm = (run_vglgen(*given, root=root).seconds for _ in range(3))
             cells += [f"{cold:.2f}", f"{min(warm):.2f}"]
         row(f"`{' '.join(Path(word).name for word in words)}`", *cells)
 
@@ -129,7 +129,7 @@ def builds(only: list[str], baseline: Path | None) -> None:
         for root in filter(None, (ROOT, baseline)):
             with tempfile.TemporaryDirectory() as folder:
                 words = "build", root / "models" / f"{name}.py"
-                cells += _cells(_vglgen(Path(folder), f"{folder}/cache", *words, root=root))
+                cells += _cells(run_vglgen(Path(folder), f"{folder}/cache", *words, root=root))
         row(f"`{name}`", *cells)
 
 
@@ -140,13 +140,13 @@ def large_inputs() -> None:
         (folder / "tabled.py").write_text(TABLED)
         (folder / "starts.csv").write_text("x,v\n" + "1,0.5\n" * 10_000_000)
         for words in (
-            ["build", "tabled.py", "--iterations", _UPDATES],
+            ["build", "tabled.py", "--iterations", UPDATES],
             ["evaluate", "--optimal", 4],
             ["evaluate", "--starts", "starts.csv"],
         ):
             with tempfile.TemporaryDirectory() as cache:
-                run = _vglgen(folder, cache, *words, refused="starts.csv" in words)
-            row(f"`{' '.join(map(str, words))}`{_failed(run)}", *_cells(run))
+                run = run_vglgen(folder, cache, *words, refused="starts.csv" in words)
+            row(f"`{' '.join(map(str, words))}`{failed(run)}", *_cells(run))
 
 
 def scaling() -> bool:
@@ -175,5 +175,5 @@ def scaling() -> bool:
 
 def _cold_train(sizes: dict[str, Any], updates: int, batch: int) -> Measured:
     with tempfile.TemporaryDirectory() as folder:
-        model, flags = write_chain(Path(folder), **sizes), {"iterations": updates, "batch": batch}
-        return _vglgen(Path(folder), f"{folder}/cache", "train", model, *_flags(flags))
+        model, options = write_chain(Path(folder), **sizes), {"iterations": updates, "batch": batch}
+        return run_vglgen(Path(folder), f"{folder}/cache", "train", model, *flags(options))

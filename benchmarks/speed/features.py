@@ -27,13 +27,13 @@ def _jobs(folder: Path, scale: int) -> Iterator[tuple[str, str, list[Any], dict[
 
     states, file = 2 * scale, ["generated/chain/chain.vgl"]
     yield f"the audit, {states} states", "build", chain(states), _BUILD
+    yield f"`certify`, {states} states", "certify", file, {"seconds": 5}
     yield (
         f"fixed point, {states} states",
         "emit_c",
         file,
         {"precision": "fixed", "target": "cortex-m4"},
     )
-    yield f"`certify`, {states} states", "certify", file, {"seconds": 5}
     sensed = "model.cost(", 'model.measure("seen", angle, std=0.003)\nmodel.cost('
     yield f"the estimator, {states} states", "build", chain(states, sensed), _BUILD
     ahead = ("model.cost(", _GOAL.format(4 * scale)), ("sumsqr(angle)", "sumsqr(angle - goal)")

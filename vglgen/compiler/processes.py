@@ -1,6 +1,7 @@
 """Sharing work that Python's threads cannot, such as IPOPT's solves, among forked processes."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import warnings
@@ -24,7 +25,13 @@ def in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 @contextmanager
 def meanwhile(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Start a job in another process. The function that this gives waits for its result."""
-    with _started(lambda _: job(), [None], True) as results:
+
+    def politely(_: None) -> Result:
+        if _inherited:
+            os.nice(10)  # or a crew would often wait for a helper that this had displaced
+        return job()
+
+    with _started(politely, [None], True) as results:
         yield lambda: next(results)
 
 

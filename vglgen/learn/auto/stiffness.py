@@ -7,7 +7,7 @@ import numpy as np
 
 from vglgen.analysis.structure import continuous_modes
 from vglgen.learn.auto.tuning import TUNING
-from vglgen.learn.session import Session, TooStiff
+from vglgen.learn.session import Candidate, Session, TooStiff
 from vglgen.loop.scripts import SEGMENTS, scripts
 from vglgen.loop.system import Episodes
 

@@ -31,7 +31,7 @@ class SteadyStateSolver:
     boundaries between steady states. Quantities that the plant conserves keep the guess's values.
     """
 
-    def __init__(self, system: System, scales: Scales) -> None:
+    def __init__(self, system: System, scales: Scales, vectorised: bool = False) -> None:
         problem, self.rows = system.problem, system.problem.relevant
         self.middle = np.r_[scales.middle[self.rows], scales.command_middle]
         self.spread = np.r_[scales.spread[self.rows], scales.command_spread]
@@ -52,8 +52,10 @@ class SteadyStateSolver:
         cost = system.running_cost(s, u, context) / self.unit
         rows = column(equal, limits)
         self._limits = np.arange(rows.numel()) >= equal.numel()
-        self._values = Batched([z, context], [cost, rows])
-        self._slopes = Batched([z, context], [*ca.hessian(cost, z), ca.jacobian(rows, z).T])
+        self._values = Batched([z, context], [cost, rows], vectorised)
+        self._slopes = Batched(
+            [z, context], [*ca.hessian(cost, z), ca.jacobian(rows, z).T], vectorised
+        )
         free = np.full(n, np.inf)
         self._low = (np.r_[-free, system.actuators.low] - self.middle) / self.spread
         self._high = (np.r_[free, system.actuators.high] - self.middle) / self.spread

@@ -41,7 +41,7 @@ def settling(
     )
     if problem.ends or trials.stops.goals.any() or not going.any():
         return None
-    solver = SteadyStateSolver(system, scales)
+    solver = SteadyStateSolver(system, scales, vectorised=True)
     count = int(np.clip(_WORK / solver.work, 16, 192))
     suspects = (
         runs.rates[1],

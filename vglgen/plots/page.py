@@ -10,6 +10,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from vglgen.analysis.constraints import constraint_texts
+from vglgen.compiler.processes import in_processes
 from vglgen.compiler.templates import render
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.collection import Evidence
@@ -81,7 +82,8 @@ def _figures(bench: Bench, found: Evidence, unit: str) -> dict[str, Markup]:
     if bench.equilibria:
         poles = [point.poles for point in bench.equilibria]
         figures["loop"] = charts.loop(problem, poles, found.loops, unit)
-    return {name: _inline(figure, name) for name, figure in figures.items()}
+    drawn = in_processes(lambda name: _inline(figures[name], name), list(figures))
+    return dict(zip(figures, drawn, strict=True))
 
 
 def _curve(name: str, run: Trajectories, k: int, style: dict[str, Any]) -> Curve:

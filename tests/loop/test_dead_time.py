@@ -83,7 +83,7 @@ def test_with_the_predictor_the_c_does_what_it_would_without_a_delay_only_later(
 @pytest.mark.parametrize(("gain", "stable"), [(1.0, True), (1.1, True), (2.3, False)])
 def test_the_margins_are_those_of_the_loop_with_a_state_for_each_step(gain, stable):
     steps, k = 70, 0.05
-    controller = with_policy(drum(steps, (0, 3)), lambda trace, s, p: -k * s[0])
+    controller = with_policy(drum(steps, (-1, 3)), lambda trace, s, p: -k * s[0])
     # The plant, the commands on their way to it, and the controller's copy of those.
     size = 1 + 2 * steps
     a, command = np.eye(size, k=1), -k * np.r_[1, np.zeros(steps), np.ones(steps)]
@@ -164,3 +164,16 @@ def test_what_a_long_delay_cannot_do_is_refused(tmp_path):
         drum(2001)
     with pytest.raises(vglgen.InputError, match="predictor has no proof"):
         vglgen.certify(saved(with_policy(drum(70), lambda trace, s, p: -s[0]), tmp_path))
+
+
+def test_a_load_step_that_only_the_dead_time_lets_past_a_limit_fails_the_audit():
+    model = vglgen.Model("vat", dt=1, horizon=300)
+    x, u = model.state("x", (-0.1, 0.1)), model.control("u", initial=0)
+    load = model.parameter("load", (-0.01, 0.01), rate=1)
+    model.next(x, x + u + load)
+    model.cost(x**2 + (u + load) ** 2)
+    model.constrain(ca.fabs(x) <= 1)
+    model.delay(70)
+    vat = with_policy(model, lambda trace, s, p: -0.6 * s[0] - p[0])
+    (failure,) = audit(vat.system, vat.policy, vat.weights).verdict.failures
+    assert failure.kind == "fails under moves" and "without the dead time" not in failure.text

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vglgen.analysis.dead_time import DelayedLinearisation
-from vglgen.analysis.margins import Margins, worst_margins
+from vglgen.analysis.margins import Margins
 from vglgen.audit import limits
-from vglgen.audit.moves import worst_moves
+from vglgen.audit.dead_time import DeadTime
+from vglgen.audit.mishaps import Findings, described, failing, mishaps, unlogged
+from vglgen.audit.moves import Moving
 from vglgen.audit.optimality import Reference, reference
 from vglgen.audit.planning import replay
 from vglgen.audit.rescue import savable
-from vglgen.audit.settling import Settling, settling
+from vglgen.audit.settling import Settling
 from vglgen.audit.stability import Stability, stability
 from vglgen.audit.switching import ripple
 from vglgen.audit.trials import LongRuns, Trials
@@ -31,7 +32,6 @@ from vglgen.loop.system import LOOKS, Episodes, System
 
 _MOST_FINER = 2e7  # operations, for the runs with a finer integrator
 _MOST_WATCHED = 1000  # in an implicit step, beyond which those runs are judged at the samples
-_DELAYED, _DELAYED_POINTS = 8, 6  # random and hard starts behind a dead time, and resting points
 
 
 class Audit:
@@ -65,26 +65,21 @@ class Audit:
         self._judge_episodes()
         sound = self.runs[self.random & ~self.failed]
         if self.settling and not self.failures:
-            (self._judge_ripple if trials.system.problem.switched else self._judge_stability)(
-                self.settling
-            )
-        if trials.system.moves.rows and not self.failures:
-            self._judge_moves(
-                self.runs[~self.failed & ~(self.runs.stopped & (not trials.system.problem.ends))]
-            )
+            judge = self._judge_ripple if trials.system.problem.switched else self._judge_stability
+            judge(self.settling)
+        genes = self._judge_moves() if trials.system.moves.rows and not self.failures else None
         if len(sound) and not self.failures:
             self._judge_noise(sound)
             self._judge_integrator()
             self.reference = found = reference(trials, sound.episodes)
             self.failures += [self.words.costly(found)] if found.far_above or found.idles else []
         if delayed:
-            late = (
-                " This is from a state in which a command arrives, without the dead time before it."
-            )
+            self.failures = [self.words.undelayed(each) for each in self.failures]
             self.margins = []
-            self.failures = [replace(each, text=each.text + late) for each in self.failures]
             if not self.failures:
-                self._judge_dead_time(delayed)
+                self._add(
+                    DeadTime(self.words, delayed, hasty).judged(self.runs[~self.failed], genes)
+                )
         share = float(self.excused[self.random].mean())
         self.verdict = Verdict(
             not self.failures, tuple(self.failures), tuple(self._tried(share)), share
@@ -110,13 +105,13 @@ class Audit:
         """Which of these other episodes come to no harm in the long run, without noise."""
         if not len(episodes):
             return np.zeros(0, bool)
-        return ~_harmed(self.trials, self.trials.run(episodes))
+        return ~failing(self.trials, self.trials.run(episodes))[0]
 
     def _judge_episodes(self) -> None:
         trials, runs, words = self.trials, self.runs, self.words
-        away, fell, missed, breaks = mishaps(trials, runs)
-        self.failed = away | fell | missed | breaks.any(axis=0)
-        self.settling = rest = settling(trials, runs, ~away & ~runs.stopped)
+        away, fell, missed, breaks = found = mishaps(trials, runs)
+        self.failed, rest = failing(trials, runs)
+        self.settling = rest
         astray, local = np.zeros((2, len(runs)), bool)
         if rest:
             astray = rest.astray
@@ -127,10 +122,8 @@ class Audit:
             local[rest.columns] = astray[rest.columns] & (
                 abs(offsets[trials.system.problem.relevant]) < 1
             ).all(axis=0)
-        self.failed |= astray
         # Where the logs have not been, the model cannot show that a start is unsavable.
-        unlogged = breaks[len(breaks) - len(trials.system.problem.learned) :].any(axis=0)
-        blamed = local | missed | unlogged
+        blamed = local | missed | unlogged(trials, found)
         at_start = trials.system.constraints_at_start(runs.episodes)
         self.excused = (at_start > trials.tolerances[:, None]).any(axis=0) & self.failed & ~blamed
         if not blamed.any() and (doubtful := self.failed & ~self.excused).any():
@@ -149,46 +142,7 @@ class Audit:
             if (share := self.excused[self.random].mean()) > limits.MOST_UNSAVABLE:
                 self.failures.append(words.hopeless(runs[np.flatnonzero(self.excused)[:1]], share))
             return
-        self._describe(runs, rest, blamed, self.random, trials, bool(local.any()))
-
-    def _describe(
-        self,
-        runs: LongRuns,
-        rest: Settling | None,
-        blamed: np.ndarray,
-        random: np.ndarray,
-        trials: Trials,
-        all_shown: bool = False,
-    ) -> None:
-        """One failure of each kind, from among the runs that are `blamed`."""
-        words, (away, fell, missed, breaks) = self.words, mishaps(trials, runs)
-        unlogged = breaks[len(breaks) - len(trials.system.problem.learned) :].any(axis=0)
-
-        def example(
-            among: np.ndarray, kind: np.ndarray, badness: np.ndarray | float = 0.0
-        ) -> tuple[LongRuns, str]:
-            share = kind[random].mean()
-            how_often = f"from {share:.1%} of the starts" if share else "from the worst starts"
-            return runs[np.argmax(np.where(among, badness, -np.inf), keepdims=True)], how_often
-
-        for kind, describe in (
-            (away, words.runaway),
-            (fell, words.fall),
-            (missed, words.missed_goal),
-        ):
-            self.failures += (
-                [describe(*example(kind & blamed, kind))] if (kind & blamed).any() else []
-            )
-        for row, kind in enumerate(breaks & (~away | unlogged)):
-            if (kind & (shown := blamed | all_shown)).any():
-                self.failures.append(
-                    words.broken(*example(kind & shown, kind, runs.violations[row]), row)
-                )
-        if rest and (rest.astray & blamed).any():
-            for k in np.flatnonzero(rest.cycling)[:1, None]:
-                self.failures.append(words.cycle(rest.runs[k]))
-            for k in np.flatnonzero(rest.misplaced)[:1, None]:
-                self.failures.append(words.misplaced(rest.runs[k], rest.best.x[:, k[0]]))
+        self.failures += described(words, runs, rest, blamed, self.random, bool(local.any()))
 
     def _judge_stability(self, rest: Settling) -> None:
         if not rest.resting.any():
@@ -215,97 +169,22 @@ class Audit:
                 self.failures.append(self.words.needless(found))
                 self.fails_late = True
 
-    def _judge_moves(self, sound: LongRuns) -> None:
-        if not len(sound):
-            return
-        trials, ns = self.trials, self.trials.system.ns
-        found = worst_moves(trials, sound)
-        away, fell, _, breaks = mishaps(trials, found.during)
-        failed, late = away | fell | breaks.any(axis=0), np.zeros(len(away), bool)
-        if len(found.after) and not failed.any():
-            late[~found.during.stopped] = failed[~found.during.stopped] = _harmed(
-                trials, found.after, self.settling.typical if self.settling else 0.0
-            )
-        self._notes.append(self.words.moves_tried(len(failed)))
-        self.visited += [found.during, found.after]
-        if failed.any():
-            excess = (found.during.violations / trials.tolerances[:, None]).max(axis=0, initial=0)
-            worst = np.argmax(np.where(failed, excess, -np.inf), keepdims=True)
-            self.failures.append(self.words.moved(found.during[worst], bool(late.any())))
-            self.violations, self.hard_moves = (
-                found.during.violations[:, failed & ~away],
-                found.genes[:, failed],
-            )
-            self._more_lessons.append(
-                replace(found.episodes, start=found.episodes.start[:ns])[failed].lasting(0)
-            )
+    def _judge_moves(self) -> np.ndarray | None:
+        """Returns the genes of those that were tried."""
+        moving = Moving(self.trials, self.runs[~self.failed])
+        if not len(moving.origins):
+            return None
+        genes, typical = moving.worst(), self.settling.typical if self.settling else 0.0
+        self._add(moving.judged(genes, self.words, typical))
+        return genes
 
-    def _judge_dead_time(self, delayed: DelayedLoop) -> None:
-        trials, words, system = self.trials.through(delayed), self.words, self.trials.system
-        sound = np.flatnonzero(~self.failed)
-        episodes = self.runs.episodes[np.unique(np.r_[sound[:_DELAYED], sound[-_DELAYED:]])]
-        doomed, arrived = self._doomed(delayed, episodes)
-        if doomed.mean() > limits.MOST_UNSAVABLE:
-            self.failures.append(words.hopeless(self.runs[sound[:1]], doomed.mean()))
-            return
-        runs = trials.run(episodes[~doomed])
-        away, fell, missed, breaks = mishaps(trials, runs)
-        rest = settling(trials, runs, ~away & ~runs.stopped)
-        self.visited.append(runs)
-        self._describe(runs, rest, np.ones(len(runs), bool), np.ones(len(runs), bool), trials)
-        failed = away | fell | missed | breaks.any(axis=0)
-        self._more_lessons.append(arrived[~doomed][failed].lasting(0))
-        self.violations = runs.violations[:, failed & ~away]
-        if self.failures:
-            return
-        if system.noisy or system.moves.rows:
-            noisy = trials.run(
-                replace(
-                    runs.episodes, start=runs.episodes.start if system.problem.ends else runs.final
-                )[~runs.stopped | system.problem.ends],
-                (2,),
-                noisy=True,
-            )
-            away, fell, _, breaks = mishaps(trials, noisy)
-            # Of so few, a single one is within chance.
-            if (failed := away | fell | breaks.any(axis=0)).sum() > 1:
-                self.failures.append(
-                    words.noisy(
-                        noisy[np.flatnonzero(failed)[:1]], failed.mean(), limits.NOISY_FAILURES
-                    )
-                )
-        if rest and not system.problem.switched and rest.resting.any():
-            self._judge_delayed_margins(delayed, rest.runs[rest.resting])
-        self._notes.append(words.predicted(len(episodes), doomed.mean(), self.margins))
-
-    def _doomed(self, delayed: DelayedLoop, episodes: Episodes) -> tuple[np.ndarray, Episodes]:
-        """Those that are past saving when the first command arrives, and where all are by then."""
-        trials = self.trials
-        coast = delayed(episodes.lasting(max(delayed.delays)), trials.weights)
-        arrived = replace(episodes, start=np.nan_to_num(coast.final[: trials.system.ns]))
-        doomed = np.isinf(coast.costs) | (coast.violations > trials.tolerances[:, None]).any(axis=0)
-        doomed |= trials.stops.failed(coast.final, episodes.context, coast.stopped)[0]
-        runs = trials.run(arrived)
-        away, fell, _, breaks = mishaps(trials, runs)
-        if (failed := (away | fell | breaks.any(axis=0)) & ~doomed).any():
-            saved = savable(
-                trials, runs[failed], ~(away | fell)[failed], arrived[~failed], self._hasty
-            )
-            doomed |= failed & (not saved.any())
-        return doomed, arrived
-
-    def _judge_delayed_margins(self, delayed: DelayedLoop, runs: LongRuns) -> None:
-        linear, contexts = DelayedLinearisation(delayed, self.trials.scales), runs.episodes.context
-        distinct = np.unique(contexts, axis=1, return_index=True)[1]
-        ends = np.isin(contexts[:, distinct], np.r_[self.trials.low, self.trials.high]).sum(axis=0)
-        points = []
-        for k in distinct[np.argsort(-ends, kind="stable")[:_DELAYED_POINTS]]:
-            points.append(found := linear.margins(runs.final[:, k], contexts[:, k]))
-            thin = [each for each in found if not each.meets(self.trials.system.problem.margins)]
-            if thin or not found:
-                self.failures.append(self.words.fragile(runs.episodes[[k]], next(iter(thin), None)))
-                return
-        self.margins = [worst_margins(list(each)) for each in zip(*points, strict=True)]
+    def _add(self, found: Findings) -> None:
+        self.failures += found.failures
+        self._notes += found.notes
+        self._more_lessons += found.lessons
+        self.visited += found.visited
+        self.margins, self.hard_moves = found.margins or self.margins, found.moves
+        self.violations = self.violations if found.violations is None else found.violations
 
     def _judge_noise(self, sound: LongRuns) -> None:
         """For one horizon from the starts, and for one from where the long runs ended."""
@@ -318,8 +197,7 @@ class Audit:
             if len(runs):
                 order = np.resize(np.arange(len(runs)), max(trials.count, 256))
                 noisy = trials.run(replace(runs.episodes, start=start)[order], (1,), noisy=True)
-                away, fell, _, breaks = mishaps(trials, noisy)
-                failed = away | fell | breaks.any(axis=0)
+                failed = mishaps(trials, noisy).harmed
                 self.noisy_share = max(self.noisy_share, float(failed.mean()))
                 if failed.mean() > limits.NOISY_FAILURES:
                     self.violations = np.quantile(noisy.violations, 0.997, axis=1, keepdims=True)
@@ -365,22 +243,6 @@ class Audit:
         yield from self._notes
         if self.reference and len(self.reference.own):
             yield words.compared(self.reference)
-
-
-def mishaps(trials: Trials, runs: LongRuns) -> tuple[np.ndarray, ...]:
-    """Which episodes run away, fall, and miss their goal; and which break each constraint."""
-    rows = trials.system.problem.relevant
-    # Far away and ever faster: a drift at a steady speed is judged by its cost.
-    growing = (runs.swings[1, rows] > 1.5 * runs.swings[0, rows]).any(axis=0)
-    away = runs.lost | ((trials.distances(runs.final) > limits.RUNAWAY) & growing)
-    fell, missed = trials.stops.failed(runs.final, runs.episodes.context, runs.stopped)
-    return away, fell, missed & ~away, runs.violations > trials.tolerances[:, None]
-
-
-def _harmed(trials: Trials, runs: LongRuns, typical: float = 0.0) -> np.ndarray:
-    away, fell, missed, breaks = mishaps(trials, runs)
-    rest = settling(trials, runs, ~away & ~runs.stopped, typical)
-    return away | fell | missed | breaks.any(axis=0) | (rest.astray if rest else False)
 
 
 def audit(

@@ -250,6 +250,10 @@ class Wording:
         )
         return self._described(kind, f"{what}{self._when(episode)}.", remedy, episode, steps)
 
+    def undelayed(self, failure: Failure) -> Failure:
+        note = "This is from a state in which a command arrives, without the dead time before it."
+        return replace(failure, text=f"{failure.text} {note}")
+
     def predicted(self, count: int, doomed: float, found: list[Margins]) -> str:
         text = f"Behind the whole dead time, it passed from {count} of the hardest starts"
         text += f", with margins of {margins_text(worst_margins(found))} or more." if found else "."

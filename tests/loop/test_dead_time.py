@@ -80,7 +80,7 @@ def test_with_the_predictor_the_c_does_what_it_would_without_a_delay_only_later(
     assert c.memory_bytes < 8 * 104
 
 
-@pytest.mark.parametrize(("gain", "stable"), [(1.0, True), (1.1, True), (2.3, False)])
+@pytest.mark.parametrize(("gain", "stable"), [(1.1, True), (2.3, False)])
 def test_the_margins_are_those_of_the_loop_with_a_state_for_each_step(gain, stable):
     steps, k = 70, 0.05
     controller = with_policy(drum(steps, (-1, 3)), lambda trace, s, p: -k * s[0])

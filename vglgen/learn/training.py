@@ -50,7 +50,7 @@ def train_controller(
         try:
             earlier = _earlier(session)
             if hard:  # the caller judges which is better
-                session.dwell_on(session.system.started(*hard))
+                session.dwell_on(session.system.started(*hard, steps=0))
                 earlier = None
             method.learn(session)
             assert session.best

@@ -17,6 +17,7 @@ from vglgen.problem import middles
 
 _SHARP, _ROUND = 1e-4, 0.05  # widths of kinks: to place the point, and to take its curvature
 _ATTEMPTS = 12
+_LARGE = 3000  # operations in a step, from which the interpreter is worth building
 _PULL = 1e-2  # towards the guess, which settles a choice among equally good points
 _AIM = 1e6  # towards the model's targets
 
@@ -128,7 +129,7 @@ class RestFinder:
         states = system.central_start(p), scales.states[:, np.argsort(costs)[0]]
         found = [rest for s in states if (rest := self.solve(p, np.r_[s[:n], command]))]
         # Those are the nearest steady states. A cheaper one may lie anywhere.
-        x, u, costs = SteadyStateSolver(system, scales).search(
+        x, u, costs = SteadyStateSolver(system, scales, system.problem.operations > _LARGE).search(
             states[0][: system.nx], system.nominal_context(p)
         )
         guess = ca.evalf(system.at_rest(column(x[:, 0]), column(u[:, 0]))).full().ravel()

@@ -19,10 +19,10 @@ from vglgen.loop.policy import freeze, thaw
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
-_SHARES = (0.47, 0.7)  # of the step's work, tried in turn
+_SHARES = (0.5, 0.7)  # of the step's work, tried in turn
 _LEAST_WIDTH = 10
 _ALLOWED, _HOPELESS = 2e-3, 1e-2  # shares that are added to the cost
-_FITS, _ITERATIONS = 2, 15
+_FITS, _ITERATIONS = 4, 15
 _POLISHING = Phase(1000, 0.002), Phase(1500, 0.001), Phase(2000, 0.001)
 _EPISODES, _LOOKS, _MISSES = 1024, 40, 6000  # for one round's lessons
 _LEAK = 0.05  # of a command's excess over its limit, which gives the fit a slope there
@@ -49,22 +49,23 @@ def _narrower(session: Session, wide: Candidate, policy: CurvedPolicy) -> Candid
     for width in _widths(policy, wide):
         narrow = policy.with_critic(hidden=(width,) * len(policy.critic.hidden))
         scorer = Scorer(session, narrow, narrow.design, narrow.critic)
-        layers = narrowed(teacher.layers, *teacher.lessons(), width)
+        layers, fits = narrowed(teacher.layers, *teacher.lessons(), width), []
+        # Each fit also learns from where the last one did worst (DAgger; Ross and others, 2011).
         for done in range(_FITS):
             session.report("pruning", done / _FITS)
             layers = fitted(layers, *teacher.lessons(), _ITERATIONS)
-            if teacher.added_cost(student := scorer(weights_of(layers))) > _ALLOWED:
-                break
-            if student.audit.verdict.passed:
+            added, worst = teacher.compare(student := scorer(weights_of(layers)))
+            if added <= _ALLOWED and student.audit.verdict.passed:
                 return student
-            teacher.follow(student, student.audit.lessons)
+            fits.append((added, student))
+            teacher.follow(student, student.audit.lessons if added <= _ALLOWED else worst)
         # A fit's small errors compound along an episode, which descent puts right.
-        learner = Learner(session, narrow, student.weights)
+        learner = Learner(session, narrow, min(fits, key=lambda fit: fit[0])[1].weights)
         learner.penalty = session.penalty
         for phase in _POLISHING:
             learner.train("pruning", phase)
-            if (added := teacher.added_cost(learner.best)) > _HOPELESS:
-                return None
+            if (added := teacher.compare(learner.best)[0]) > _HOPELESS:
+                break
             if added <= _ALLOWED and learner.best.audit.verdict.passed:
                 return learner.best
     return None
@@ -140,7 +141,7 @@ class _Teacher:
         self._lessons.append((situations[:, chosen], features[:, chosen], commands[:, chosen]))
 
     def lessons(self) -> tuple[np.ndarray, Misses]:
-        situations, features, commands = map(np.hstack, zip(*self._lessons, strict=True))
+        situations, features, commands = map(np.hstack, zip(*self._lessons[-_FITS:], strict=True))
 
         def misses(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             own, slopes = self._law(situations, outputs)
@@ -148,8 +149,9 @@ class _Teacher:
 
         return features, misses
 
-    def added_cost(self, student: Candidate) -> float:
-        """As a share, on fresh episodes, with a standard error added to be on the safe side."""
+    def compare(self, student: Candidate) -> tuple[float, Episodes]:
+        """The share that it adds to the cost of fresh episodes, plus one standard error; and the
+        episodes where it adds most."""
         session = self.session
         episodes = Episodes.joined(
             *(session.system.scoring_episodes(session.rng) for _ in range(4))
@@ -158,12 +160,13 @@ class _Teacher:
         before, after = (
             each.scorer.deployed(episodes, each.weights).costs for each in (self.wide, student)
         )
-        kept = np.isfinite(before)
-        rises = (after - before)[kept]
-        if not (kept.any() and np.isfinite(rises).all()):
-            return math.inf
+        kept = np.flatnonzero(np.isfinite(before))
+        rises = after[kept] - before[kept]
+        worst = episodes[kept[np.argsort(-rises)[: len(rises) // 32 + 1]]]
+        if not (len(rises) and np.isfinite(rises).all()):
+            return math.inf, worst
         rise = rises.mean() + rises.std() / len(rises) ** 0.5
-        return float(rise / (abs(before[kept].mean()) or 1.0))
+        return float(rise / (abs(before[kept].mean()) or 1.0)), worst
 
     def _visited(self, driver: Candidate, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
         """Situations on the way, closer together early on, and how much each counts."""

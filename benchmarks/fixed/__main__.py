@@ -1,4 +1,4 @@
-"""Fixed point beside float, on controllers that are trained with default settings.
+"""Fixed point beside float, on the controllers that `build --precision fixed` gives.
 
     python -m benchmarks.fixed cost [MODEL ...]    # the cost, and the audit of the integer C
     python -m benchmarks.fixed chip [MODEL ...]    # instructions; the same bits on three cores
@@ -16,15 +16,24 @@ from pathlib import Path
 import numpy as np
 
 import vglgen
-from benchmarks.controller.__main__ import MODELS, trained
+from benchmarks.controller.__main__ import MODELS
 from benchmarks.fixed.avr import on_avr
 from benchmarks.fixed.soak import soak
 from vglgen.evidence.bench import Bench
 from vglgen.export.footprint import footprint
 from vglgen.export.verification import verify_sources
+from vglgen.io.files import bundled
 from vglgen.saved.controller import TrainedController
+from vglgen.saved.file import load
 
 EPISODES, INPUTS, BUDGET = 512, 10**7, 480
+
+
+def trained(name: str, folder: Path) -> TrainedController:
+    file = folder / name / f"{name}.vgl"
+    if not file.is_file():
+        vglgen.build(bundled("models") / f"{name}.py", file.parent, precision="fixed")
+    return load(file)
 
 
 def cost(controller: TrainedController) -> str:

@@ -20,6 +20,7 @@ from benchmarks.controller.__main__ import MODELS
 from benchmarks.fixed.avr import on_avr
 from benchmarks.fixed.soak import soak
 from vglgen.evidence.bench import Bench
+from vglgen.export.fixed.formats import as_emitted
 from vglgen.export.footprint import footprint
 from vglgen.export.verification import verify_sources
 from vglgen.io.files import bundled
@@ -33,7 +34,7 @@ def trained(name: str, folder: Path) -> TrainedController:
     file = folder / name / f"{name}.vgl"
     if not file.is_file():
         vglgen.build(bundled("models") / f"{name}.py", file.parent, precision="fixed")
-    return load(file)
+    return as_emitted(load(file), file)
 
 
 def cost(controller: TrainedController) -> str:

@@ -207,12 +207,25 @@ def test_no_c_is_written_if_only_the_integers_fail_their_audit(tmp_path, monkeyp
     assert not list(tmp_path.glob("*.[ch]"))
 
 
+def test_it_rounds_more_finely_where_that_passes_and_every_command_follows(
+    lander_file, tmp_path, monkeypatch
+):
+    path, x = saved(load(lander_file), tmp_path), [[20, v, 45] for v in np.linspace(-9, 0, 400)]
+    exact = vglgen.Controller(path, "double")(x)
+    before = abs(vglgen.Controller(path, "fixed")(x) - exact).max()
+    monkeypatch.setattr(auditing, "_MOST_ADDED_COST", -1.0)
+    assert vglgen.emit_c(path, "fixed").verdict.passed
+    assert "#define LANDER_FINE 1" in (tmp_path / "lander.h").read_text()
+    assert abs(vglgen.Controller(path, "fixed")(x) - exact).max() < before
+    assert vglgen.verify(path).verdict.passed
+
+
 def test_build_trains_on_where_only_the_integers_fail(tmp_path, monkeypatch):
     judged = []
 
     def spoiled_at_first(controller, sources):
         judged.append(controller)
-        if len(judged) == 1:
+        if controller.record.settings["seed"] == 0:
             text = sources["regulator.c"].replace(b"vgl_accept(x[", b"vgl_accept(50000000 + x[")
             sources = sources | {"regulator.c": text}
         return integer_audit(controller, sources)
@@ -220,7 +233,7 @@ def test_build_trains_on_where_only_the_integers_fail(tmp_path, monkeypatch):
     monkeypatch.setattr(auditing, "integer_audit", spoiled_at_first)
     model = integrator("regulator")
     built = vglgen.build(model, tmp_path, precision="fixed", hidden=(0,), threads=1)
-    assert len(judged) == 2 and built.emitted.verdict.passed
+    assert len(judged) == 3 and built.emitted.verdict.passed
     assert load(built.file).record.settings["seed"] == 1
 
 

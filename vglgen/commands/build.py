@@ -17,7 +17,7 @@ from vglgen.commands.train import Progress, Trained, described, save, trained
 from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
-from vglgen.export.fixed.auditing import audit_of
+from vglgen.export.fixed.auditing import audit_of, rounded
 from vglgen.learn.session import Status
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
@@ -90,7 +90,7 @@ def _for_fixed_point(problem: Problem, settings: Settings, show: Progress) -> Tr
         return controller
     with tempfile.TemporaryDirectory() as scratch, kept_if_interrupted(controller):
         for attempt in range(1, _RETRAININGS + 1):
-            if (found := audit_of(controller)).verdict.passed:
+            if (found := audit_of(rounded(controller))).verdict.passed:
                 break
             failed, file = found.lessons, Path(scratch, f"{attempt}.vgl")
             hard = failed.start[: controller.system.nx], failed.context
@@ -100,7 +100,7 @@ def _for_fixed_point(problem: Problem, settings: Settings, show: Progress) -> Tr
             if not (rival.verdict and rival.verdict.passed):
                 break
             controller = rival
-    verdict = audit_of(controller).verdict
+    verdict = audit_of(rounded(controller)).verdict
     return controller if verdict.passed else replace(controller, verdict=verdict)
 
 

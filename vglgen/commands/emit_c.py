@@ -10,6 +10,8 @@ from vglgen.commands.locate import controller_path
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
 from vglgen.export.extras import extra_files, extras_named, extras_present
+from vglgen.export.fixed.auditing import rounded
+from vglgen.export.fixed.formats import as_emitted
 from vglgen.export.footprint import Footprint, footprint
 from vglgen.export.source import check_precision, encoded_source, precision_of
 from vglgen.export.targets import target_named
@@ -68,7 +70,7 @@ def verify(
             "--compiler is for a --target. For this machine's compiler, set VGLGEN_CC."
         )
     path = controller_path(file)
-    controller = audited(load(path))
+    controller = as_emitted(audited(load(path)), path)
     paths = tuple(path.with_name(f"{controller.problem.name}.{end}") for end in "hc")
     for source in paths:
         if not source.is_file():
@@ -105,6 +107,7 @@ def checked_sources(
     target: str | None = None,
 ) -> tuple[dict[Path, bytes], Emitted]:
     """Every file to write beside `path`, once the C has passed its checks."""
+    controller = rounded(controller) if precision == "fixed" else controller
     folder, sources = path.parent, encoded_source(controller, precision)
     verification, measured = _check(controller, sources, precision, target)
     verdict = verdict_in(controller, precision)

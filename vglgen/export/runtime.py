@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import InputError
 from vglgen.export.compiled import BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT, CompiledController
+from vglgen.export.fixed.formats import as_emitted
 from vglgen.export.source import encoded_source
 from vglgen.saved.file import load
 
@@ -23,7 +24,7 @@ class Controller:
     BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT
 
     def __init__(self, file: str | Path, precision: Precision = "float") -> None:
-        trained = load(file)
+        trained = as_emitted(load(file), file)
         problem, self.system = trained.problem, trained.system
         self.name, self.dt = problem.name, problem.dt
         self.memory_size = self.system.ns - self.system.nx + problem.dead_time * self.system.nu

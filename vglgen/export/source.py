@@ -14,7 +14,7 @@ from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.printer import Printer
 from vglgen.compiler.templates import render
 from vglgen.errors import InputError
-from vglgen.export.fixed.formats import TURNS, formats_of
+from vglgen.export.fixed.formats import TURNS, formats_of, is_fine
 from vglgen.export.fixed.routines import FixedRoutines
 from vglgen.export.names import comment, macros
 from vglgen.export.routines import Routines
@@ -103,6 +103,7 @@ def _in_fixed_point(controller: TrainedController, values: dict[str, Any]) -> di
         "real": "int32_t",
         "fixed": True,
         "formats": formats,
+        "fine": is_fine(controller),
         "printer": IntegerPrinter(FORMATS["double"], vector=False, dense=lambda *_: ""),
         "element_type": element_type,
         "covered": covered,

@@ -11,9 +11,8 @@ from threadpoolctl import threadpool_limits
 from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.errors import CheckFailed, InputError
-from vglgen.export.fixed.auditing import audit_of
+from vglgen.export.fixed.auditing import audit_of, rounded
 from vglgen.export.footprint import footprint
-from vglgen.export.source import encoded_source
 from vglgen.learn.settings import Settings
 from vglgen.learn.training import train_controller
 from vglgen.problem import Problem
@@ -61,14 +60,16 @@ def measured(
     controller: TrainedController, target: str, precision: Precision, budget: float = math.inf
 ) -> Result:
     """In fixed point it is audited again, unless it is over the `budget` anyway."""
-    sources, verdict = encoded_source(controller, precision), controller.verdict
+    verdict = controller.verdict
     assert verdict
     try:
-        chip = footprint(controller, target, precision, sources)
+        chip = footprint(controller, target, precision)
+        if precision == "fixed" and verdict.passed and chip.most_instructions <= budget:
+            emitted = rounded(controller)
+            verdict = audit_of(emitted).verdict
+            chip = chip if emitted is controller else footprint(emitted, target, precision)
     except CheckFailed as error:
         return failed(error)
-    if precision == "fixed" and verdict.passed and chip.most_instructions <= budget:
-        verdict = audit_of(controller).verdict
     keeps = all(each.kind != "breaks a constraint" for each in verdict.failures)
     failure = next((each.text for each in verdict.failures), "")
     cost = controller.record.scores["cost"]

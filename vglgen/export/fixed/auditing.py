@@ -9,18 +9,22 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.audit.audit import Audit
 from vglgen.audit.trials import Trials
+from vglgen.errors import CheckFailed
 from vglgen.export.compiled import CompiledController
-from vglgen.export.fixed.formats import formats_of
+from vglgen.export.fixed.formats import formats_of, refined
 from vglgen.export.source import encoded_source
+from vglgen.export.verification import verify_sources
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.delayed import DelayedLoop
 from vglgen.loop.drives import DelayLine
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.policy import thaw
+from vglgen.loop.scripts import script_size
 from vglgen.loop.simulator import Outcome, Simulator
 from vglgen.loop.system import Episodes, System
 from vglgen.saved.controller import TrainedController
 
+_MOST_ADDED_COST = 0.003
 _REPLAY = "This is of the fixed-point C, so replay it with --precision fixed."
 
 
@@ -52,10 +56,35 @@ def integer_audit(
     return found
 
 
-@lru_cache(maxsize=2)  # a build asks both when it chooses a controller and when it writes it
+@lru_cache(maxsize=4)  # a build asks both when it chooses a controller and when it writes it
 def audit_of(controller: TrainedController) -> Audit:
     """On its own model."""
     return integer_audit(controller, encoded_source(controller, "fixed"))
+
+
+@lru_cache(maxsize=2)
+def rounded(controller: TrainedController) -> TrainedController:
+    """With the usual rounding, unless that costs too much or fails a check that a finer passes."""
+    if (controller.verdict and not controller.verdict.passed) or _bears_rounding(controller):
+        return controller
+    finer = refined(controller)
+    fails = not audit_of(finer).verdict.passed
+    return controller if fails and audit_of(controller).verdict.passed else finer
+
+
+def _bears_rounding(controller: TrainedController) -> bool:
+    try:
+        verify_sources(controller, encoded_source(controller, "fixed"), "fixed")
+    except CheckFailed:
+        return False
+    found = audit_of(controller)
+    episodes = found.runs.episodes[found.random & ~found.failed].lasting(controller.problem.horizon)
+    if not found.verdict.passed or found.delayed or not len(episodes):
+        return found.verdict.passed
+    # A script of zeros changes nothing, but is run in float.
+    scripts = 0.0, np.zeros((script_size(controller.system.nu), len(episodes)))
+    own, exact = (found.trials.simulate(episodes, controller.weights, s).cost for s in scripts)
+    return own - exact <= _MOST_ADDED_COST * abs(exact)
 
 
 def _at_rest(found: Audit) -> Iterator[str]:

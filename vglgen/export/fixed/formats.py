@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _EPISODES, _SAMPLES = 32, 2048
 # What one operation's rounding may move, as shares of a typical size.
 _COMMAND, _MEMORY = 2.0**-14, 2.0**-20
 _MOVING, _UNVISITED = 4, 8  # times as much: far from rest, and where no episode passes
+_FINER = 64  # times less, in a controller that fails its checks otherwise
 _DISC_SLACK = 2.0**-15
 
 
@@ -156,7 +158,7 @@ class Formats:
         self._add("previous", slots, np.roll(commands, 1, axis=1), steps)
         pushes = self.rng.normal(0, 1, commands.shape) * 0.01 ** self.rng.random(commands.shape[1])
         wanted = [Slot(slot.shift, -HALF, HALF) for slot in slots]
-        tolerances = _COMMAND * sizes * self._leeway
+        tolerances = _COMMAND * sizes * self._leeway / (_FINER if is_fine(self.controller) else 1)
         self._add("wanted", wanted, commands + spans[:, None] * pushes, tolerances)
 
     def _state(self, samples: np.ndarray) -> list[Slot]:
@@ -212,6 +214,24 @@ class Formats:
 @lru_cache(maxsize=4)
 def formats_of(controller: TrainedController) -> Formats:
     return Formats(controller)
+
+
+def refined(controller: TrainedController) -> TrainedController:
+    """The same controller, to be rounded more finely at the price of more instructions."""
+    settings = controller.record.settings | {"fine": True}
+    return replace(controller, record=replace(controller.record, settings=settings))
+
+
+def is_fine(controller: TrainedController) -> bool:
+    return "fine" in controller.record.settings
+
+
+def as_emitted(controller: TrainedController, path: str | Path) -> TrainedController:
+    """As finely as the C that lies beside its file, if there is any."""
+    name = controller.problem.name
+    header, mark = Path(path).with_name(f"{name}.h"), f"#define {name.upper()}_FINE 1"
+    fine = header.is_file() and mark.encode() in header.read_bytes()
+    return refined(controller) if fine else controller
 
 
 def unsupported(problem: Problem) -> str:

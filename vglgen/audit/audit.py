@@ -167,7 +167,9 @@ class Audit:
             self._notes.append(self.words.rippled(found))
             if found.needless.any():
                 self.failures.append(self.words.needless(found))
-                self.fails_late = True
+                self.fails_late, runs = True, found.runs[found.needless]
+                settled = replace(runs.episodes, start=runs.final[: self.trials.system.ns])
+                self._more_lessons.append(settled.lasting(0))
 
     def _judge_moves(self) -> np.ndarray | None:
         """Returns the genes of those that were tried."""

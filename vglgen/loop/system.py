@@ -142,9 +142,14 @@ class System:
         return np.r_[p, middles(self.problem.uncertain), penalty]
 
     def nominal_episodes(self, episodes: Episodes) -> Episodes:
-        """The same starts and parameters, without noise and with no uncertain value off centre."""
-        contexts = [self.nominal_context(p) for p in episodes.context[: self.np].T]
-        return Episodes(episodes.start, np.array(contexts).T, np.zeros_like(episodes.noise))
+        """The same starts and parameters, without noise and with no uncertain value off centre.
+
+        One that a start is made from stays, or the two would contradict each other.
+        """
+        contexts = np.array([self.nominal_context(p) for p in episodes.context[: self.np].T]).T
+        for row in self.problem.rows_read("start", "uncertain"):
+            contexts[self.np + row] = episodes.context[self.np + row]
+        return Episodes(episodes.start, contexts, np.zeros_like(episodes.noise))
 
     def signals(self, s: ca.SX, context: ca.SX) -> dict[str, ca.SX]:
         """The state and context as inputs of the problem's formulas."""

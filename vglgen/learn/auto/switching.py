@@ -85,6 +85,10 @@ class SwitchingLearner(Learner):
         session.steps += int(below["steps"].sum() + above["steps"].sum())
         apart = ((above["forced"] - below["forced"]) * chosen).sum(axis=0)
         change = (above["weighted"] - below["weighted"])[0].astype(float)
+        # Or the small stakes of the ripple, where the loop spends its life, would not count.
+        level = np.nan_to_num((above["weighted"] + below["weighted"])[0].astype(float))
+        level -= np.quantile(level, 0.02)
+        change /= np.sqrt(abs(level) + (np.median(abs(level)) or 1.0))
         lost = (above["lost"] - below["lost"])[0]
         both = (above["lost"] + below["lost"])[0] > 1
         change = np.where(

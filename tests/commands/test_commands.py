@@ -66,7 +66,7 @@ def test_emit_c_takes_the_controller_trained_last_and_says_which():
         ("train tank.py --seed -1", "--seed is -1"),
         ("train tank.py --method dqn", "vgl-omega"),
         ("train tank.py --hidden 32x32", "32,32"),
-        ("train tank.py --hidden 0", "from 1 to 512"),
+        ("train tank.py --hidden 4,0", "from 1 to 512"),
         ("train tank.py --iterations 0", "--iterations is 0"),
         ("train tank.py --threads 0", "--threads is 0"),
         ("train tank.py --method bptt --optimiser newton", "adam"),

@@ -51,7 +51,7 @@ def encoded_source(
 def check_precision(precision: str) -> None:
     if precision not in get_args(Precision):
         raise InputError(
-            f"The precision is {precision!r}, but must be 'float', 'double' or 'fixed'."
+            f"The precision is {precision!r}, but must be 'fixed', 'float' or 'double'."
         )
 
 

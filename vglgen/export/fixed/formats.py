@@ -200,7 +200,7 @@ class Formats:
         slots = []
         for sensor, row in zip(system.problem.sensors, readings, strict=True):
             low, high = np.nanquantile(row, [0, 1]) if not sensor.period else (0, 0)
-            step = _rounded_up(max(high - low, 1e-4 * abs(high)) or 1.0) / 8
+            step = float(_rounded_up(np.maximum(high - low, 1e-4 * abs(high)))) / 8 or 1.0
             ends = step * math.floor(low / step), step * math.ceil(high / step)
             slots.append(_turning(sensor, low, high) or _widened(*ends))
         self._add("y", [slot._replace(optional=True) for slot in slots], readings)

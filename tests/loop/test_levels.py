@@ -111,3 +111,8 @@ def test_the_audit_judges_the_ripple(policy, kind):
 def test_mistakes_are_named(options, message):
     with pytest.raises(vglgen.InputError, match=message):
         stages(**options).freeze()
+
+
+def test_a_method_that_needs_derivatives_is_refused(tmp_path):
+    with pytest.raises(vglgen.InputError, match="no derivative for --method bptt"):
+        vglgen.train(PLANTS / "boiler.py", out=tmp_path, method="bptt")

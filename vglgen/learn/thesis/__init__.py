@@ -38,6 +38,11 @@ _SPARE_NOISE = 2**18
 
 
 def learn(session: Session) -> None:
+    if session.system.problem.switched:
+        raise InputError(
+            f"A choice of level has no derivative for --method {session.settings.method} to follow. "
+            "Use the default method."
+        )
     settings, method = session.settings, session.settings.method
     options = chosen_options(method, settings.own)
     system = session.system if options.clipping else Unclipped(session.system.problem)

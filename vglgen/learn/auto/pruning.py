@@ -65,7 +65,7 @@ def _narrower(session: Session, wide: Candidate, policy: CurvedPolicy) -> Candid
         for phase in _POLISHING:
             learner.train("pruning", phase)
             if (added := teacher.compare(learner.best)[0]) > _HOPELESS:
-                break
+                return None
             if added <= _ALLOWED and learner.best.audit.verdict.passed:
                 return learner.best
     return None

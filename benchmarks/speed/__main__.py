@@ -38,6 +38,7 @@ parser.add_argument("--warm", action="store_true", help="time warm commands and 
 parser.add_argument("--baseline", type=Path, help="a checkout to time in the same run")
 parser.add_argument("--cores", type=int, help="on one, CPU times hold on a busy machine too")
 parser.add_argument("--methods", nargs="+", default=["auto", "vgl-omega"], help="beside JAX")
+parser.add_argument("--scales", type=int, nargs="+", default=[1, 10], help="of the features")
 given = parser.parse_args()
 if unknown := set(given.parts) - set(PARTS):
     parser.error(f"there is no part {', '.join(unknown)}")
@@ -53,7 +54,7 @@ for part in given.parts:
     elif part == "builds":
         commands.builds(given.only, given.baseline)
     elif part == "features":
-        features.every_feature(given.warm)
+        features.every_feature(given.scales, given.warm)
     elif part == "inputs":
         commands.large_inputs()
     elif part in commands.MODELS:

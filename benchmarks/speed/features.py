@@ -27,7 +27,8 @@ def _jobs(folder: Path, scale: int) -> Iterator[tuple[str, str, list[Any], dict[
 
     states, file = 2 * scale, ["generated/chain/chain.vgl"]
     yield f"the audit, {states} states", "build", chain(states), _BUILD
-    yield f"`certify`, {states} states", "certify", file, {"seconds": 5}
+    if scale == 1:  # ten times the states are too many to enclose
+        yield f"`certify`, {states} states", "certify", file, {"seconds": 60}
     yield (
         f"fixed point, {states} states",
         "emit_c",
@@ -45,9 +46,9 @@ def _jobs(folder: Path, scale: int) -> Iterator[tuple[str, str, list[Any], dict[
     yield f"`fit`, {800 * scale:,} rows", "fit", ["joint.py", logs], {}
 
 
-def every_feature(warm: bool) -> None:
+def every_feature(scales: list[int], warm: bool) -> None:
     heading("Feature", "Cold, s", "CPU, s", "Instructions", *["Function, s"] * warm)
-    for scale in (1, 10):
+    for scale in scales:
         with tempfile.TemporaryDirectory() as scratch:
             folder, cache = Path(scratch), f"{scratch}/cache"
             for name, function, arguments, options in _jobs(folder, scale):

@@ -40,7 +40,7 @@ _SPARE_NOISE = 2**18
 def learn(session: Session) -> None:
     if session.system.problem.switched:
         raise InputError(
-            f"A choice of level has no derivative for --method {session.settings.method} to follow. "
+            f"A choice of level has no derivative for --method {session.settings.method}. "
             "Use the default method."
         )
     settings, method = session.settings, session.settings.method

@@ -140,15 +140,20 @@ class Schedule:
 
     def _exactly(self, learner: Learner, name: str, phase: Phase, again: int) -> float:
         """With the exact gradient and, if that loses ground, `again` updates that are gentler."""
-        phase = phase._replace(rate=phase.rate / self._gentleness)
+        first_rate, phase = phase.rate, phase._replace(rate=phase.rate / self._gentleness)
         saved = last = self.train(learner, name, phase)
         worst = learner.relapse
         if learner.relapse > max(saved, TUNING.worthwhile / 2):
             last = self.train(learner, name, Phase(again, phase.rate / TUNING.gentler))
             self._gentleness *= TUNING.gentler if last > max(saved, TUNING.worthwhile) else 1
         relapse = learner.relapse
-        if worst >= TUNING.retreat or relapse > TUNING.chaotic:
-            # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
+        # Chaotic episodes make the exact gradient useless; a short-sighted one is calm.
+        if len(self.session.scales.constraints):  # but it is blind to a limit that lies far ahead
+            if relapse > TUNING.chaotic:
+                rate = first_rate / self._gentleness / TUNING.gentler
+                self.train(learner, name, TUNING.calming._replace(rate=rate, lasting=4.0, cap=1.0))
+                learner.relapse = relapse
+        elif worst >= TUNING.retreat or relapse > TUNING.chaotic:
             calmed = self.train(learner, name, TUNING.calming)
             self._chaotic, learner.relapse = calmed > max(last, TUNING.cliff), relapse
             saved = max(saved, calmed)

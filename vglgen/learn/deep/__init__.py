@@ -7,7 +7,7 @@ from vglgen.learn.session import Scorer, Session
 from vglgen.learn.warm_start import starting_weights
 
 __all__ = ["Options", "learn"]
-_SCORINGS, _FEWEST_SCORINGS = 24, 6
+_SCORINGS = 24
 
 
 def learn(session: Session) -> None:
@@ -24,10 +24,7 @@ def learn(session: Session) -> None:
         f"episodes, discounted by {plan.discount:.4g} while learning"
     )
     session.offer(scorer(exported))
-    # Scoring takes at most about a tenth of the time.
-    scored = len(session.held_out) * session.system.problem.horizon
-    interval = max(plan.iterations // _SCORINGS, 10 * scored // learner.passes, 1)
-    interval = min(interval, max(plan.iterations // _FEWEST_SCORINGS, 1))
+    interval = max(plan.iterations // _SCORINGS, 1)
     for i in range(plan.iterations):
         learner.iterate(i / plan.iterations)
         if (i + 1) % interval == 0 or i + 1 == plan.iterations:

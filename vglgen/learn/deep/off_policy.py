@@ -42,7 +42,6 @@ class OffPolicy:
         self.maths = QLearning(self.actor, plan)
         self.weights = self.maths.initial_weights(session.rng)
         self._updates = 0
-        self.passes = 16 * plan.updates * plan.minibatch  # through a network, in one round
 
     def begin(self) -> None:
         maths, plan, system = self.maths, self.plan, self.session.system

@@ -21,8 +21,6 @@ class OnPolicy:
         self.maths = maths = PolicyGradient(self.actor, plan)
         self.weights = maths.initial_weights(session.rng)
         self.penalty = 1.0
-        steps = plan.batch * session.system.problem.horizon
-        self.passes = (2 + 6 * (plan.epochs or 1)) * steps  # through a network, in one round
 
     def begin(self) -> None:
         maths, plan = self.maths, self.plan

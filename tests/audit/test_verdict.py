@@ -3,13 +3,15 @@
 import shutil
 from pathlib import Path
 
+import casadi as ca
 import numpy as np
 import pytest
+from export_support import with_policy
 from running import QUICKLY, as_json, invoke
 
 import vglgen
 from vglgen import Model
-from vglgen.audit.audit import audit
+from vglgen.audit.audit import Audit, audit
 from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.loop.system import System
@@ -122,3 +124,15 @@ def test_starts_past_a_limit_are_excused_and_do_not_make_the_others_dearer(tmp_p
     run = vglgen.simulate_loop(built.file, start={"level": 0.0})
     assert 0.99 < run.final["level"] <= 1.001 and not run.outside_region_steps
     assert vglgen.simulate_loop(built.file, start={"level": 1.2}).outside_region_steps
+
+
+def test_a_thin_band_of_failures_is_found_again_from_a_suspect():
+    model = vglgen.Model("band", dt=1, horizon=50)
+    x, u = model.state("x", (-1, 1)), model.control("u", (-1, 1))
+    model.next(x, x + u)
+    model.cost(x**2 + u**2)
+    c = with_policy(model, lambda trace, s, p: ca.if_else(ca.fabs(s - 0.87) < 1e-5, 0, -0.6 * s))
+    trials = audit(c.system, c.policy, c.weights).trials
+    assert Audit(trials).verdict.passed
+    suspect = c.system.started(np.array([[0.87003]]), np.zeros((0, 1)))
+    assert not Audit(trials, suspects=suspect).verdict.passed

@@ -20,7 +20,7 @@ from vglgen.audit.switching import ripple
 from vglgen.audit.trials import LongRuns, Trials
 from vglgen.audit.verdict import Failure, Verdict
 from vglgen.audit.wording import Wording
-from vglgen.audit.worst import worst_draws
+from vglgen.audit.worst import nearby_draws, worst_draws
 from vglgen.compiler.graph import Formula
 from vglgen.loop.closed import ClosedLoop
 from vglgen.loop.delayed import DelayedLoop
@@ -38,9 +38,16 @@ class Audit:
     """`verdict` is its result. Training reads `lessons` and `unsavable`, to do better."""
 
     def __init__(
-        self, trials: Trials, hasty: bool = False, delayed: DelayedLoop | None = None
+        self,
+        trials: Trials,
+        hasty: bool = False,
+        delayed: DelayedLoop | None = None,
+        suspects: Episodes | None = None,
     ) -> None:
-        """With a dead time, `trials` are without it, and the `delayed` loop is tried last."""
+        """With a dead time, `trials` are without it, and the `delayed` loop is tried last.
+
+        It also looks closely around the starts of any `suspects`.
+        """
         self.trials, self.words, self._hasty = trials, Wording(trials), hasty
         self.delayed = delayed
         self.failures: list[Failure] = []
@@ -56,6 +63,7 @@ class Audit:
         random = trials.draws(trials.count)
         edges = np.c_[trials.draws(trials.count // 4, 0.25), trials.draws(trials.count // 4, 1e3)]
         draws = np.c_[random, np.unique(edges, axis=1), worst_draws(trials, edges)]
+        draws = np.c_[draws, nearby_draws(trials, suspects)] if suspects else draws
         self.runs = trials.run(trials.episodes(draws))
         self.random = np.arange(len(self.runs)) < trials.count
         self.failed, self.blamed, self.excused = np.zeros((3, len(self.runs)), bool)

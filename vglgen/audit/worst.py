@@ -7,8 +7,9 @@ import numpy as np
 
 from vglgen.audit import limits
 from vglgen.audit.trials import Trials
+from vglgen.loop.system import Episodes
 
-_GENERATIONS, _KEPT = 6, 4
+_GENERATIONS, _KEPT, _NEARBY = 6, 4, 128
 
 
 def worst_draws(trials: Trials, draws: np.ndarray) -> np.ndarray:
@@ -53,3 +54,17 @@ def _badness(trials: Trials, draws: np.ndarray) -> np.ndarray:
         posinf=np.inf,
         neginf=-1e30,
     )
+
+
+def nearby_draws(trials: Trials, episodes: Episodes) -> np.ndarray:
+    """A failure may fill only a thin band, so these lie at many distances from the first few."""
+    system, count = trials.system, _NEARBY * min(len(episodes), _KEPT)
+    centres = np.vstack([episodes.start[: system.nx], episodes.context[: system.penalty.start]])
+    centres, width = centres[:, np.arange(count) // _NEARBY], (trials.high - trials.low)[:, None]
+    steps = (
+        trials.rng.standard_normal(centres.shape) * width * 10 ** trials.rng.uniform(-6, -2, count)
+    )
+    moved = (centres + steps * (np.arange(count) % _NEARBY > 0)).clip(
+        trials.low[:, None], trials.high[:, None]
+    )
+    return np.where(width > 0, moved, centres)

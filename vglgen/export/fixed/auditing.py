@@ -11,7 +11,7 @@ from vglgen.audit.audit import Audit
 from vglgen.audit.trials import Trials
 from vglgen.errors import CheckFailed
 from vglgen.export.compiled import CompiledController
-from vglgen.export.fixed.formats import formats_of, refined
+from vglgen.export.fixed.formats import formats_of, is_fine, refined
 from vglgen.export.source import encoded_source
 from vglgen.export.verification import verify_sources
 from vglgen.loop.closed import ClosedLoop
@@ -36,6 +36,10 @@ def integer_audit(
     That law also makes the plans which the controller is compared with. And it stands in where the
     audit leaves out a dead time, since the C cannot.
     """
+    # A finer rounding must mend what the usual one failed, and not merely be searched elsewhere.
+    suspects = (
+        audit_of(refined(controller, False)).lessons if is_fine(controller) and not plant else None
+    )
     plant = plant or controller.system
     compiled = IntegerLoop(controller, sources, plant)
     own, other = (System(each.problem.undelayed()) for each in (controller.system, plant))
@@ -49,7 +53,9 @@ def integer_audit(
 
     loop = ClosedLoop(ControlLaw(own, controller.loop.law.policy), other)
     with np.errstate(all="ignore"), threadpool_limits(1):
-        found = Audit(Trials(simulate, controller.weights, loop), delayed=delayed)
+        found = Audit(
+            Trials(simulate, controller.weights, loop), delayed=delayed, suspects=suspects
+        )
     tried = ("The episodes ran on the fixed-point C.", *found.verdict.tried, *_at_rest(found))
     failures = tuple(replace(f, remedy=f"{f.remedy} {_REPLAY}") for f in found.verdict.failures)
     found.verdict = replace(found.verdict, tried=tried, failures=failures)

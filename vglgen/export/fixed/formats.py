@@ -216,9 +216,10 @@ def formats_of(controller: TrainedController) -> Formats:
     return Formats(controller)
 
 
-def refined(controller: TrainedController) -> TrainedController:
+def refined(controller: TrainedController, fine: bool = True) -> TrainedController:
     """The same controller, to be rounded more finely at the price of more instructions."""
-    settings = controller.record.settings | {"fine": True}
+    settings = {k: v for k, v in controller.record.settings.items() if k != "fine"}
+    settings |= {"fine": True} if fine else {}
     return replace(controller, record=replace(controller.record, settings=settings))
 
 

@@ -57,7 +57,7 @@ def failing(
     found = mishaps(trials, runs)
     rest = settling(trials, runs, ~found.away & ~runs.stopped, typical)
     failed = found.harmed | found.missed
-    return failed | rest.astray if rest else failed, rest
+    return np.logical_or(failed, rest.astray) if rest else failed, rest
 
 
 def unlogged(trials: Trials, found: Mishaps) -> np.ndarray:

@@ -57,12 +57,13 @@ def failing(
     found = mishaps(trials, runs)
     rest = settling(trials, runs, ~found.away & ~runs.stopped, typical)
     failed = found.harmed | found.missed
-    return np.logical_or(failed, rest.astray) if rest else failed, rest
+    return failed | rest.astray if rest else failed, rest
 
 
 def unlogged(trials: Trials, found: Mishaps) -> np.ndarray:
     """Which leave the region that a learned term was fitted in."""
-    return found.breaks[len(found.breaks) - len(trials.system.problem.learned) :].any(axis=0)
+    last = found.breaks[len(found.breaks) - len(trials.system.problem.learned) :]
+    return last.sum(axis=0) > 0
 
 
 def described(

@@ -85,7 +85,9 @@ class Repair:
         if self.session.earlier or audit.verdict.passed:
             return
         problem = self.session.system.problem
-        needed = substeps_needed(audit.trials, audit.runs.episodes[audit.failed][:4])
+        # A rare failure may well end near a singularity, where any plant is stiff.
+        failed = audit.failed & (audit.failed.mean() >= TUNING.few)
+        needed = substeps_needed(audit.trials, audit.runs.episodes[failed][:4])
         if audit.coarse and problem.operations < TUNING.heavy / 2:
             needed = max(needed, 2 * problem.substeps)
         if problem.substeps < needed <= TUNING.most_refinement * problem.substeps:

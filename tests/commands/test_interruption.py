@@ -65,7 +65,9 @@ def test_every_method_goes_on_from_its_best(method):
 
 
 @pytest.mark.parametrize("stage", ["trying forms", "18,18 units"])
-def test_the_default_search_goes_on_from_any_stage(stage):
+def test_the_default_search_goes_on_from_any_stage(stage, models):
+    # A plant that a regulator alone would solve never gets that far.
+    Path("tank.py").write_text((models / "lander.py").read_text())
     file, status = interrupted(lambda s: s.stage == stage and s.done > 0.3, threads=1)
     kept = load(file).record.scores["cost"]
     assert vglgen.train("tank.py", resume=True, threads=1).cost < kept * 1.002

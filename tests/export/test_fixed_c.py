@@ -233,7 +233,8 @@ def test_build_trains_on_where_only_the_integers_fail(tmp_path, monkeypatch):
     monkeypatch.setattr(auditing, "integer_audit", spoiled_at_first)
     model = integrator("regulator")
     built = vglgen.build(model, tmp_path, precision="fixed", hidden=(0,), threads=1)
-    assert len(judged) == 3 and built.emitted.verdict.passed
+    assert [each.record.settings["seed"] for each in judged] == [0, 0, 0, 1]
+    assert built.emitted.verdict.passed
     assert load(built.file).record.settings["seed"] == 1
 
 

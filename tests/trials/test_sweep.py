@@ -203,8 +203,10 @@ def test_the_front_holds_only_unbeaten_trials():
 
 
 def test_a_controller_that_breaks_the_constraints_is_never_kept(tmp_path):
-    (tmp_path / "tiny.py").write_text(MODEL + "model.constrain(x <= 0)")
-    with pytest.raises(CheckFailed, match="Every trial fails its audit.*breaks x <= 0"):
+    (tmp_path / "tiny.py").write_text(
+        MODEL.replace('"u", (-1, 1)', '"u", (-3, 3)') + "model.constrain(x**2 <= 1e-6, after=0.95)"
+    )
+    with pytest.raises(CheckFailed, match="Every trial fails its audit.*breaks sq.x. <= 1e-06"):
         vglgen.sweep(tmp_path / "tiny.py", 1, vary=VARY, out=tmp_path)
     assert not (tmp_path / "tiny.vgl").exists()
 

@@ -93,9 +93,7 @@ def report(
         target_named(target)
     path = controller_path(file)
     bench = bench_for(path, plant, precision)
-    # Two plant files may hold models of one name.
-    other = Path(plant).stem if isinstance(plant, str | Path) else bench.other and bench.other.name
-    suffix = f"_on_{other}.html" if other else ".html"
+    suffix = f"_on_{bench.other.name}.html" if bench.other else ".html"
     html = Path(out or unclaimed(path.with_name(path.stem + suffix)))
     if html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {html}, but must name an .html file.")

@@ -63,7 +63,7 @@ def test_with_exploration_td_learns_but_takes_far_longer():
 def test_under_rprop_only_vgl_omega_1_is_steady():
     relapses = {
         case: steadiness.relapse(
-            steadiness.learner("cartpole", case).curves(3, range(500), "rprop")
+            steadiness.learner("cartpole", case).curves(9, range(500), "rprop")
         )
         for case in ("VGL(0)", "VGL(1)", "VGLΩ(1)")
     }

@@ -45,9 +45,8 @@ class Repair:
                 break
             self.session.hasty = not attempt
             # A few starts that are lost far from rest lie just past a cliff. Nothing else is amiss.
-            slips = (
-                failed.audit.lost_far and failed.audit.failed.mean() < TUNING.few and attempt < 2
-            )
+            slips = failed.audit.lost_far and failed.audit.failed.mean() < TUNING.few
+            slips = slips and attempt < 2 and "breaks a constraint" not in kinds
             self._extend_curriculum(failed, attempt, slips)
             learner = self._rival(learner) if idle else learner
             if kinds & _UNSETTLED and not slips:

@@ -44,6 +44,7 @@ class Schedule:
         self.finalists: list[tuple[Learner, Candidate]] = []
         self.met_cliffs = self._regulator_suffices = self._chaotic = False
         self._work, self._gentleness = 0.0, 1.0
+        self._operations = session.system.problem.operations  # in a step, beside the network's
         self._heavy = session.system.problem.operations > TUNING.heavy
         only = session.settings.hidden or self._heavy and TUNING.sizes[1]
         self.sizes = (only,) if only else TUNING.sizes
@@ -82,9 +83,14 @@ class Schedule:
     def through_estimator(self) -> None:
         """So far the policy was given the whole state. Now it learns the estimator's lag."""
         session, problem = self.session, self.session.system.problem
-        if not problem.filter or estimator_operations(session.system) > TUNING.heavy_estimator:
+        if not problem.filter:
             return
-        learner, best = self.choice()
+        (learner, best), operations = self.choice(), estimator_operations(session.system)
+        if operations > TUNING.heavy_estimator:
+            session.hasty = True
+            if operations > TUNING.heaviest_estimator or best.audit.verdict.passed:
+                return
+            self._operations += operations
         session.estimates, session.best, self.finalists = True, None, []
         weights = (
             best.weights
@@ -163,7 +169,7 @@ class Schedule:
         """Run a phase, cut short for a model so large that it would take minutes."""
         session = self.session
         steps = learner.best.outcome.steps.max() * (session.settings.batch or TUNING.batch)
-        each = float(steps * (session.system.problem.operations + len(learner.best.weights)))
+        each = float(steps * (self._operations + len(learner.best.weights)))
         afforded = phase.iterations * min(TUNING.phase_work / each, 1)
         phase = phase._replace(iterations=int(max(afforded, 60)))
         self._work += each * phase.iterations

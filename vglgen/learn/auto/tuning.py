@@ -48,7 +48,8 @@ class Tuning:
     exact_rest: float = 0.02  # the head start of a form that keeps the resting point exact
     dear_margins: float = 0.05  # a price of robustness beyond which the critic stays small
     heavy: int = 8000  # operations per step, beyond which only one form is compiled
-    heavy_estimator: int = 3000  # and beyond which training is not through the estimator
+    heavy_estimator: int = 3000  # and beyond which only a failed audit trains through the estimator
+    heaviest_estimator: int = 12_000
     barrier: int = 150  # operations for a constraint inside the greedy step, at first
     costly_barrier: int = 3000  # and once an audit has found it broken
     catch: float = 0.5  # the level set in which a swing-up is the regulator's alone

@@ -16,7 +16,6 @@ from vglgen.export.runtime import Controller
 from vglgen.loop.drives import DelayLine
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System
-from vglgen.loop.wiring import Wiring
 from vglgen.model.loading import ModelSource, load_problem
 from vglgen.problem import middles
 from vglgen.saved.file import load
@@ -56,7 +55,7 @@ class ModelEnv(gymnasium.Env):
         (s, u, context, _), following = system.symbols(), system.symbols()[0]
         constraints = system.constraints(s, u, following, context)
         self._constraints = Batched([s, u, following, context], [constraints])
-        self._told, self._running = Wiring(problem, problem).parameters, False
+        self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -115,7 +114,7 @@ class ModelEnv(gymnasium.Env):
         system, noise = self._system, self._noise[self._steps]
         seen, p = (each[:, 0] for each in self._plant.observe(self._state, self._context, noise))
         memory = seen[system.nx : system.ns], self._line.commands.ravel()
-        return np.r_[seen[system.input_rows()], p[self._told], *memory]
+        return np.r_[seen[system.input_rows()], p[system.told_rows], *memory]
 
 
 class GymPolicy:

@@ -16,6 +16,7 @@ from vglgen.analysis.equilibria import Linearisation
 from vglgen.analysis.margins import Margins, Response, margins
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.riccati import regulator
+from vglgen.analysis.robust import SPARE
 from vglgen.analysis.scales import Scales
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
@@ -27,7 +28,7 @@ from vglgen.problem import RequiredMargins, ranges
 _NUDGE = 1e-6  # of each spread
 _RADIUS = 1 + 1e-6  # just outside the poles of conserved quantities
 _PER_TURN = 32  # frequencies, for each turn of the delay's phase
-_POINTS, _SPARE = 6, 1.15
+_POINTS = 6
 
 
 class DelayedResponse(Response):
@@ -130,7 +131,7 @@ def gentled(system: System, scales: Scales, prior: Prior) -> Prior:
     )
     distinct = np.unique(contexts, axis=1, return_index=True)[1]
     rests, contexts = [prior.rests[i] for i in chosen[distinct]], contexts[:, distinct]
-    wanted = RequiredMargins(_SPARE * problem.margins.phase, _SPARE * problem.margins.gain)
+    wanted = RequiredMargins(SPARE * problem.margins.phase, SPARE * problem.margins.gain)
 
     def holds(prior: Prior) -> bool:
         loop = ClosedLoop.of(system, lambda trace, seen, p: prior.aim(prior.error(seen, p), p))

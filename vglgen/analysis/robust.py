@@ -22,7 +22,7 @@ from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System, uniform
 from vglgen.problem import ranges
 
-_SPARE = 1.15  # times the required margins
+SPARE = 1.15  # times the required margins
 _POINTS = 24
 _WORK = 2e5  # loops in the barrier, times the cube of their size
 _NEUTRAL = 1 + 5e-6  # the radius of a conserved quantity's pole
@@ -117,7 +117,7 @@ class _Barrier:
         reads = np.concatenate([seen, c], axis=1)
         # Each point as it is, then with each perturbation on each input.
         factors = np.ones((1, self.nu), complex)
-        for k in perturbations(problem.margins, _SPARE):
+        for k in perturbations(problem.margins, SPARE):
             factors = np.vstack([factors, 1 + (k - 1) * np.eye(self.nu)])
         extra = b[:, None] * (factors - 1)[None, :, None]
         size, each = closed.shape[1], len(factors)

@@ -9,7 +9,6 @@ from vglgen.compiler.templates import render
 from vglgen.compiler.toolchain import interface, load_library
 from vglgen.export.encoding import Encoding
 from vglgen.loop.system import System
-from vglgen.loop.wiring import Wiring
 
 BAD_INPUT, OUTSIDE_REGION, SENSOR_FAULT = 1, 2, 4
 # Without contraction, every IEEE 754 machine computes the same bits.
@@ -40,7 +39,7 @@ class CompiledController:
             estimates=bool(system.problem.sensors),
         )
         self.inputs, self.told = system.input_rows(), len(system.problem.told)
-        self.parameters = Wiring(system.problem, system.problem).parameters
+        self.parameters = system.told_rows
         self._ffi = interface(_DECLARATIONS)
         self._library = load_library({**sources, "_harness.c": harness.encode()}, FLAGS, self._ffi)
         self.memory_bytes: int = self._library.memory_bytes()

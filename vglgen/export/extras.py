@@ -19,7 +19,6 @@ from vglgen.export.verification import command_tolerances
 from vglgen.io.outputs import sealed
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.system import System
-from vglgen.loop.wiring import Wiring
 from vglgen.saved.controller import TrainedController
 
 # Each extra, and the file that shows it to be there.
@@ -164,7 +163,7 @@ def _plant(system: System, precision: Precision) -> _Plant:
     episode = system.sample(np.random.default_rng(2**62), 1)
     start, parameters = episode.start[:, 0], episode.context[: system.np, 0]
     seen = ReferencePlant(system).observe(episode.start, episode.context, np.zeros(system.nw))[0]
-    told = system.moves.still(parameters)[Wiring(system.problem, system.problem).parameters]
+    told = system.moves.still(parameters)[system.told_rows]
     first = system.first_command(episode.context)[:, 0]
     arrays = start, parameters, seen[system.ns :, 0], told, first
     return _Plant(printer, body, *([printer.literal(v) for v in a] for a in arrays))

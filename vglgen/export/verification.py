@@ -14,7 +14,6 @@ from vglgen.loop.drives import LawDrive, law_drive
 from vglgen.loop.law import ControlLaw
 from vglgen.loop.simulation import ReferencePlant, Trajectories
 from vglgen.loop.system import Episodes, System
-from vglgen.loop.wiring import Wiring
 from vglgen.saved.controller import TrainedController
 
 # Of a control's range, and of the mean cost.
@@ -169,9 +168,7 @@ def _compare_costs(driven: np.ndarray, simulated: np.ndarray, precision: Precisi
 def bad_inputs(system: System, episodes: Episodes) -> np.ndarray:
     """Rows of inputs and parameters, each with one entry NaN, infinite or huge."""
     seen, p = ReferencePlant(system).observe(episodes.start, episodes.context, np.zeros(system.nw))
-    clean = np.r_[
-        seen[system.input_rows(), 0], p[Wiring(system.problem, system.problem).parameters, 0]
-    ]
+    clean = np.r_[seen[system.input_rows(), 0], p[system.told_rows, 0]]
     return np.vstack(
         [np.where(np.eye(len(clean)), bad, clean) for bad in (np.nan, np.inf, -np.inf, 1e38, -1e38)]
     )

@@ -10,7 +10,6 @@ from vglgen.loop.drives import DelayLine, law_drive
 from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.simulator import Outcome
 from vglgen.loop.system import LOOKS, Episodes
-from vglgen.loop.wiring import Wiring
 
 _STEPS_AT_ONCE = 4096
 
@@ -30,7 +29,7 @@ class DelayedLoop:
             [plant.ns, self.loop.private.size, *(d * own.nu for d in self.delays)]
         )
         self.size = int(self._ends[-1])
-        self._read, self._told = own.input_rows(), Wiring(own.problem, own.problem).parameters
+        self._read, self._told = own.input_rows(), own.told_rows
         self._seen = plant.input_rows(self.wiring)
         s, u, context, _ = plant.symbols()
         self._rate = Batched([s, u, context], [plant.running_cost(s, u, context)])

@@ -180,6 +180,11 @@ class System:
         wiring = wiring or Wiring(self.problem, self.problem)
         return [self.ns + i for i in wiring.sensors] or wiring.states
 
+    @cached_property
+    def told_rows(self) -> list[int]:
+        """Where its own controller's `p` is, among the parameters and their previews."""
+        return Wiring(self.problem, self.problem).parameters
+
     def advance(
         self,
         s: ca.SX,

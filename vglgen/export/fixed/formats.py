@@ -16,7 +16,6 @@ from vglgen.loop.simulation import ReferencePlant
 from vglgen.loop.stages.estimator import Estimator
 from vglgen.loop.stages.transfer import STEPS
 from vglgen.loop.system import System, uniform
-from vglgen.loop.wiring import Wiring
 from vglgen.problem import Problem, Signal
 from vglgen.saved.controller import TrainedController
 
@@ -55,7 +54,7 @@ class Formats:
         self._add("predicted", state, seen[: system.ns], self._fine([*range(system.ns)]))
         parameters = [_widened(p.low, p.high) for p in problem.parameters]
         parameters += [parameters[row] for row, _ in problem.previews]
-        rows = Wiring(problem, problem).parameters
+        rows = system.told_rows
         self._add("p", [parameters[i] for i in rows], told[rows])
         for name, most in (("bumpless", 1), ("handing_over", STEPS)):
             self._counts(name, 1, most)

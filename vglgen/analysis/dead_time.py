@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from vglgen.analysis.equilibria import Linearisation
-from vglgen.analysis.margins import Margins, Response, margins
+from vglgen.analysis.margins import Margins, Response, margins, resolved
 from vglgen.analysis.prior import Prior
 from vglgen.analysis.riccati import regulator
 from vglgen.analysis.robust import SPARE
@@ -67,12 +67,8 @@ class DelayedLinearisation:
             [np.tensordot(slow, taps, 1), np.fft.rfft(taps, self._even, axis=0)[8:]]
         )
         triangle, basis = scipy.linalg.schur(a, output="complex")
-        moved = np.zeros((len(z), len(a), 2 * nu), complex)
         pushes = basis.conj().T @ np.c_[to_memory, to_plant]
-        for i in reversed(range(len(a))):
-            moved[:, i] = (pushes[i] + triangle[i, i + 1 :] @ moved[:, i + 1 :]) / (
-                z[:, 0] - triangle[i, i]
-            )
+        moved = np.transpose([resolved(triangle, push, z.ravel()) for push in pushes.T])
         inner, outer = np.split(c @ basis @ moved, 2, axis=2)
         outer = outer * z**-plant
         difference = np.eye(nu) - echo - inner * z**-own - outer

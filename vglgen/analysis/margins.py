@@ -56,11 +56,7 @@ class Response:
         self.grid = np.unique(grid.clip(_LOWEST, math.pi))
 
     def __call__(self, frequencies: np.ndarray) -> np.ndarray:
-        z = np.exp(1j * np.asarray(frequencies))
-        x = np.zeros((len(self.b), len(z)), complex)
-        for i in reversed(range(len(self.b))):
-            x[i] = (self.b[i] + self.triangle[i, i + 1 :] @ x[i + 1 :]) / (z - self.triangle[i, i])
-        return self.c @ x
+        return self.c @ resolved(self.triangle, self.b, np.exp(1j * np.asarray(frequencies)))
 
     def loop_gain(self, frequencies: np.ndarray) -> np.ndarray:
         response = self(frequencies)
@@ -75,6 +71,14 @@ class Response:
                 for i in np.flatnonzero(signs[:-1] * signs[1:] < 0)
             ]
         )
+
+
+def resolved(triangle: np.ndarray, b: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """`(z I - triangle)⁻¹ b` by back substitution, with a column for each `z`."""
+    x = np.zeros((len(b), len(z)), complex)
+    for i in reversed(range(len(b))):
+        x[i] = (b[i] + triangle[i, i + 1 :] @ x[i + 1 :]) / (z - triangle[i, i])
+    return x
 
 
 def margins(response: Response, control: str, dt: float) -> Margins:

@@ -76,8 +76,7 @@ class DeadTime:
         trials, contexts, points = self.trials, runs.episodes.context, []
         linear = DelayedLinearisation(self.delayed, trials.scales)
         distinct = np.unique(contexts, axis=1, return_index=True)[1]
-        ends = np.isin(contexts[:, distinct], np.r_[trials.low, trials.high]).sum(axis=0)
-        for k in distinct[np.argsort(-ends, kind="stable")[:_POINTS]]:
+        for k in trials.ends_first(contexts, distinct)[:_POINTS]:
             points.append(margins := linear.margins(runs.final[:, k], contexts[:, k]))
             thin = [each for each in margins if not each.meets(trials.system.problem.margins)]
             if thin or not margins:

@@ -49,8 +49,7 @@ def stability(trials: Trials, runs: LongRuns) -> Stability | None:
     )
     places = np.round(places[problem.relevant] * 4) + 0.0
     distinct = np.unique(np.vstack([contexts, places]), axis=1, return_index=True)[1]
-    ends = np.isin(contexts[:, distinct], np.r_[trials.low, trials.high]).sum(axis=0)
-    ranked = distinct[np.argsort(-ends, kind="stable")]
+    ranked = trials.ends_first(contexts, distinct)
     count = int(np.clip(_WORK / 12 / work, 6, 64))
     chosen = np.unique(np.r_[ranked[: 2 * count // 3], ranked[-count // 3 :]])
     points = linearisation.equilibria(runs.final[:, chosen], contexts[:, chosen])

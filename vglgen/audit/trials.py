@@ -150,6 +150,11 @@ class Trials:
         trials.simulate, trials.size = delayed, delayed.size
         return trials
 
+    def ends_first(self, contexts: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """These columns, led by those with the most values at the ends of their ranges."""
+        ends = np.isin(contexts[:, columns], np.r_[self.low, self.high]).sum(axis=0)
+        return columns[np.argsort(-ends, kind="stable")]
+
     def distances(self, states: np.ndarray) -> np.ndarray:
         """From the middle of the region, in spreads, over the states that count. Time may lead."""
         problem, scales = self.system.problem, self.scales

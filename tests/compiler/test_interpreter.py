@@ -1,5 +1,6 @@
 """The vectorised interpreter and the shared processes, against CasADi and plain Python."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -68,6 +69,16 @@ def test_processes_keep_the_order_and_pass_errors_on():
             assert result() == 7
         with pytest.raises(InputError, match="not 0"):
             list(in_processes(refuse, range(3)))
+
+
+def test_workers_may_be_ended_while_they_send_results():
+    def first_fails(item):
+        return bytes(2**20) if item else 1 / 0
+
+    for _ in range(50):
+        with using_threads(2), pytest.raises(ZeroDivisionError):
+            list(in_processes(first_fails, range(9)))
+    assert not multiprocessing.active_children()
 
 
 def test_a_worker_that_dies_is_not_waited_for():

@@ -11,9 +11,11 @@ from test_gradients import setting
 
 from vglgen import problem
 from vglgen.compiler import jacobian, lowering, parts
+from vglgen.compiler.crew import using_threads
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel
 from vglgen.compiler.numbers import FORMATS
+from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column, operation_count, to_formula, to_function
 from vglgen.learn.thesis.gradients import vgl_omega
@@ -103,6 +105,13 @@ def test_kernels_run_after_a_fork():
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_kernel_that_is_still_compiling_runs_after_a_fork(tmp_path, monkeypatch):
+    monkeypatch.setenv("VGLGEN_CACHE", str(tmp_path))
+    kernel = summing(1)
+    with using_threads(2), meanwhile(lambda: kernel(1, 3, first=[[4]])["total"].item()) as total:
+        assert total() == 7
 
 
 @pytest.mark.parametrize("precision", ["float", "double"])

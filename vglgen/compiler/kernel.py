@@ -1,8 +1,10 @@
 """Running a compiled scan on all cores."""
 
+import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +18,9 @@ from vglgen.compiler.toolchain import cpu_flags, host_compiler, load_library
 _FLAGS = ("-O2", "-ffp-contract=fast", "-Wno-psabi")
 _MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
 _JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
+_loading: WeakSet[Future] = WeakSet()
+if hasattr(os, "register_at_fork"):  # a child would wait for a thread that it does not have
+    os.register_at_fork(before=lambda: wait(list(_loading)))
 
 
 def load_kernel(files: dict[str, str]) -> Any:
@@ -48,6 +53,7 @@ class Kernel:
         background = ThreadPoolExecutor(1)
         self._library = background.submit(load_kernel, lower(scan, format))
         background.shutdown(wait=False)
+        _loading.add(self._library)
 
     def __call__(
         self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike

@@ -34,6 +34,7 @@ class Launch(NamedTuple):
 
     run: Callable[[], None]
     arrays: dict[str, np.ndarray]
+    inputs: dict[str, np.ndarray]  # what it reads, with the weights
 
 
 class Kernel:
@@ -98,7 +99,11 @@ class Kernel:
             crew.run(library, job)
 
         outputs = {port.name: ports[port.name][..., :rows] for port in self._writes}
-        return Launch(run, outputs | {"gradients": gradients})
+        read = {
+            port.name: ports[port.name][..., : None if port.extent == "shared" else rows]
+            for port in self._reads
+        }
+        return Launch(run, outputs | {"gradients": gradients}, read | {"weights": weights})
 
     def _laid_out(
         self, port: Port, value: ArrayLike, rows: int, steps: int, stride: int
@@ -109,6 +114,26 @@ class Kernel:
         array = np.empty(shape, self.dtype)
         array[...] = value
         return array.take(np.arange(stride), axis=-1, mode="clip") if padded else array
+
+
+class RepeatedKernel(Kernel):
+    """For a loop of small calls, which then cost little in Python. They share their arrays, so a
+    call's results last only until the next, and steps that it did not take are not cleared."""
+
+    _size: tuple[int, int] | None = None
+
+    def __call__(
+        self, rows: int, steps: int = 0, weights: ArrayLike = (), **inputs: ArrayLike
+    ) -> dict[str, np.ndarray]:
+        inputs["weights"] = weights
+        if self._size != (rows, steps):
+            own = {name: np.array(value) for name, value in inputs.items()}
+            self._size, self._launch = (rows, steps), self.bind(rows, steps, **own)
+        run, outputs, read = self._launch
+        for name, array in read.items():
+            array[...] = inputs[name]
+        run()
+        return outputs
 
 
 def _shape(port: Port, steps: int, rows: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""The loop that the gradient methods share: sample, sweep, step, and now and then scorer."""
+"""The loop that the gradient methods share: sample, sweep, step, and now and then score."""
 
 import math
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def descend(
             drawn = session.sample(per_draw * batch)
         first = i % per_draw * batch
         outputs = sweep(drawn[first : first + batch], weights, i / iterations)
-        session.steps += int(outputs["steps"].sum(dtype=float))
+        session.steps += int(sum(outputs["steps"].ravel().tolist()))
         weights = weights + optimiser.step(finite_sum(outputs["gradients"]), i / iterations)
         if (i + 1) % interval == 0 or i + 1 == iterations:
             latest = session.offer(scorer(weights))
@@ -54,8 +54,7 @@ def descend(
 
 def finite_sum(gradients: np.ndarray) -> np.ndarray:
     """The tasks' gradients added up, without any that overflowed."""
-    with np.errstate(invalid="ignore"):
-        total = gradients.sum(axis=0, dtype=float)
-    if math.isfinite(total @ total):
+    total = np.add.reduce(gradients.astype(float))
+    if math.isfinite(total.dot(total)):
         return total
     return gradients[np.isfinite(gradients).all(axis=1)].sum(axis=0, dtype=float)

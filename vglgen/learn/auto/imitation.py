@@ -9,7 +9,7 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.kernel import RepeatedKernel
 from vglgen.compiler.scan import Scan
 from vglgen.learn.auto.ilqr import Plans
 from vglgen.learn.auto.learner import Learner, gain
@@ -96,7 +96,7 @@ class CommandFit:
         # A bounded pull makes the fit side with one basin at a cliff, and not average the two.
         pull = miss / (ca.fabs(miss) + 0.3) / size
         scan.gradient(wanted, seeds=scan.detach(pull), learn=policy.network.layers)
-        self._kernel = Kernel(scan, threads=session.settings.threads)
+        self._kernel = RepeatedKernel(scan, threads=session.settings.threads)
 
     def fit(self, weights: np.ndarray, lessons: np.ndarray) -> np.ndarray:
         rng, (steps, rows) = self.session.rng, _BATCH
@@ -105,11 +105,8 @@ class CommandFit:
         )
         batches = np.ascontiguousarray(lessons[order].transpose(0, 1, 3, 2), np.float32)
         optimiser = Soap(self.policy.network.layers, TUNING.fitting.rate)
-        lesson, rounded = np.empty_like(batches[0]), np.empty(len(weights), np.float32)
-        launch = self._kernel.bind(rows, steps, rounded, lesson=lesson)
         for i, batch in enumerate(rng.integers(len(batches), size=TUNING.fitting.iterations)):
-            lesson[:], rounded[:] = batches[batch], weights
-            launch.run()
-            gradient = finite_sum(launch.arrays["gradients"])
+            out = self._kernel(rows, steps, weights, lesson=batches[batch])
+            gradient = finite_sum(out["gradients"])
             weights = weights + optimiser.step(gradient, i / TUNING.fitting.iterations)
         return weights

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vglgen.compiler.graph import Dense
-from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.kernel import Kernel, RepeatedKernel
 from vglgen.learn.auto.gradient import value_gradient
 from vglgen.learn.auto.soap import Soap
 from vglgen.learn.auto.tuning import TUNING, Phase
@@ -56,7 +56,7 @@ class Learner:
 
     def _compile(self) -> None:
         scan = value_gradient(self.policy, self.session.estimates)
-        self._kernel = Kernel(scan, threads=self.session.settings.threads)
+        self._kernel: Kernel = RepeatedKernel(scan, threads=self.session.settings.threads)
 
     def train(self, name: str, phase: Phase) -> float:
         """Go on from the best weights so far, and return the share of the cost that this saved."""
@@ -82,8 +82,8 @@ class Learner:
                 limit=limit or math.inf,
                 slack=TUNING.slack,
             )
-            peaks = np.sort(outputs["peak"][outputs["peak"] > 0])
-            if len(peaks) and (typical := most * float(peaks[len(peaks) * 3 // 4])) < math.inf:
+            peaks = sorted(peak for peak in outputs["peak"].tolist()[0] if peak > 0)
+            if peaks and (typical := most * peaks[len(peaks) * 3 // 4]) < math.inf:
                 limit += (typical - limit) * (0.1 if limit else 1)
             return outputs
 

@@ -11,7 +11,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.kernel import Kernel, RepeatedKernel
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column
 from vglgen.compiler.trace import Trace
@@ -31,7 +31,8 @@ class SwitchingLearner(Learner):
         self._kernel = Kernel(
             _comparison(self.policy, session.estimates), threads=session.settings.threads
         )
-        self._fit = Kernel(_preference(self.policy), threads=1)  # a batch is too small to share
+        # A batch is too small to share among threads.
+        self._fit = RepeatedKernel(_preference(self.policy), threads=1)
 
     def train(self, name: str, phase: Phase) -> float:
         session, before, weights = self.session, self.best, self.best.weights

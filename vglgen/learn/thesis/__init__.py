@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.kernel import Kernel, RepeatedKernel
 from vglgen.compiler.scan import Scan
 from vglgen.errors import InputError
 from vglgen.learn.descent import Sweep, descend
@@ -57,7 +57,7 @@ def learn(session: Session) -> None:
         optimiser = GradientDescent((), rate=1)
     else:
         scan = batch_scan(system, method, options, rule, session.scales.fence)
-        sweep = _batch_sweep(session, Kernel(scan, threads=settings.threads), rule, batch)
+        sweep = _batch_sweep(session, RepeatedKernel(scan, threads=settings.threads), rule, batch)
 
     def guarded(episodes: Episodes, weights: np.ndarray, progress: float) -> dict[str, np.ndarray]:
         scorer.check_size(weights)

@@ -28,6 +28,7 @@ _WORK = 2e5  # loops in the barrier, times the cube of their size
 _NEUTRAL = 1 + 5e-6  # the radius of a conserved quantity's pole
 _GENTLENESS = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3)
 _BARRIERS = (0.3, 0.03)
+_MOST_DOUBLINGS, _FADED = 40, 1e-10  # of the summed squares of the entries
 
 
 def robust_prior(scales: Scales, prior: Prior) -> Prior:
@@ -141,7 +142,9 @@ class _Barrier:
         # In these units the price is near to the change's square.
         covariance = (
             reads[0]
-            @ _summed(closed[:1] / max(_NEUTRAL, 1.001 * points[0].radius), self.starts)[0]
+            @ _summed(
+                _doublings(closed[:1] / max(_NEUTRAL, 1.001 * points[0].radius)), self.starts
+            )[0]
             @ reads[0].T
         )
         self.left = np.linalg.inv(np.linalg.cholesky(prior.curvature / optimum)).T
@@ -194,9 +197,9 @@ class _Barrier:
     ) -> tuple[float, np.ndarray]:
         """The unperturbed loops' mean log cost, plus the barrier; and its gradient."""
         loops, reads = self._loops(theta, watched) / circle, self.reads[watched]
-        if abs(np.linalg.eigvals(loops)).max() >= 1:
+        if not (powers := _doublings(loops)):
             return math.inf, theta
-        covariances, plain = _summed(loops, self.starts), self.plain[watched]
+        covariances, plain = _summed(powers, self.starts), self.plain[watched]
         signals = reads.copy()  # what is seen, and the new command
         signals[:, self.ns :] += self.left @ theta @ self.right @ reads
         charges = signals.mT @ self.hessian @ signals
@@ -205,7 +208,7 @@ class _Barrier:
         )
         shares = (plain / plain.sum() / costs)[:, None, None]
         barrier = np.eye(len(self.starts)) * (weight / len(watched) / sizes)[:, None, None]
-        values = _summed(loops.conj().mT, barrier + shares * charges)
+        values = _summed([each.conj().mT for each in powers], barrier + shares * charges)
         pulls = self.steer[watched].conj().mT @ values @ loops / circle
         pulls += shares * (self.hessian @ signals)[:, self.ns :]
         slope = (pulls @ covariances @ reads.mT).real.sum(axis=0)
@@ -213,13 +216,21 @@ class _Barrier:
         return float(value), 2 * self.left.T @ slope @ self.right.T
 
 
-def _summed(loops: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """`Σ Mᵗ first Mᴴᵗ` for each stable `M`, by doubling."""
-    total = np.broadcast_to(first, loops.shape)
-    for _ in range(24):
-        total, loops = total + loops @ total @ loops.conj().mT, loops @ loops
-        if abs(loops).max() < 1e-6:
-            break
+def _doublings(loops: np.ndarray) -> list[np.ndarray]:
+    """`M`, `M²`, `M⁴`... of each loop, until all have faded; or none, if one is unstable."""
+    powers = [loops]
+    for _ in range(_MOST_DOUBLINGS):
+        following = powers[-1] @ powers[-1]
+        if not _FADED <= (size := np.vdot(following, following).real) < 1 / _FADED**3:
+            return powers if size < _FADED else []
+        powers.append(following)
+    return []
+
+
+def _summed(doublings: list[np.ndarray], total: np.ndarray) -> np.ndarray:
+    """`Σ Mᵗ total Mᴴᵗ`."""
+    for power in doublings:
+        total = total + power @ total @ power.conj().mT
     return total
 
 

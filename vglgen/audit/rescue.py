@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import compress
 
 import casadi as ca
 import numpy as np
@@ -10,6 +11,7 @@ from vglgen.analysis.constraints import TOLERANCE
 from vglgen.audit import limits
 from vglgen.audit.planning import best_scripts, replay
 from vglgen.audit.trials import LongRuns, Trials
+from vglgen.compiler.processes import in_processes
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.simulation import ReferencePlant, Trajectories
@@ -111,8 +113,9 @@ def _planned(
             task.running_cost(s, u, context),
         ],
     )
-    saved = np.zeros(len(episodes), bool)
-    for i, steps in enumerate(lengths):
+
+    def is_saved(i: int) -> bool:
+        steps = lengths[i]
         given = np.r_[episodes.context[:, i], np.zeros(task.nc - system.nc)]
         guesses = [plan_of(run, i, task.problem.horizon) for run in (other, own)]
         still = np.broadcast_to(episodes.start[:, i], guesses[0].states.shape).copy()
@@ -143,13 +146,14 @@ def _planned(
                     trials.distances(own.states[min(steps, len(own.states) - 1), :, i, None])[0]
                     >= _FAR
                 )
-                saved[i], shown = kept and (near if ran_away else better), True
-                if saved[i]:
-                    return saved
-        saved[i] = not shown  # the benefit of the doubt does not go to the controller
-        if saved[i]:
-            break
-    return saved
+                if kept and (near if ran_away else better):
+                    return True
+                shown = True
+        return not shown  # the benefit of the doubt does not go to the controller
+
+    starts = range(len(episodes))
+    first = next(compress(starts, in_processes(is_saved, starts)), None)
+    return np.array([i == first for i in starts])
 
 
 def _length(

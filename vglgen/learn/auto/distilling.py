@@ -1,11 +1,14 @@
 """A narrower network that gives a wide one's commands: drop units, then fit by Gauss-Newton."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from vglgen.compiler.crew import allowed_threads
 from vglgen.policy.network import Network
 
 Layers = list[np.ndarray]  # each `[W b]`
@@ -13,6 +16,7 @@ Layers = list[np.ndarray]  # each `[W b]`
 Misses = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _LARGE_MISS = 0.05  # beyond it the loss is linear, so that a cliff does not take the whole fit
+_AT_ONCE = 1500  # misses
 _CLOSE = 1e-4  # a loss at which the commands miss by under 0.1% of their spread
 
 
@@ -33,18 +37,18 @@ def weights_of(layers: Layers) -> np.ndarray:
 def forward(layers: Layers, features: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """What each layer reads, with a row of ones, and the last one's outputs."""
     read: list[np.ndarray] = []
-    values = features
+    values, ones = features.astype(np.float32), np.ones(features.shape[1], np.float32)
     for layer in layers:
-        read.append(np.vstack([np.tanh(values) if read else values, np.ones(values.shape[1])]))
-        values = layer @ read[-1]
+        read.append(np.vstack([np.tanh(values) if read else values, ones]))
+        values = layer.astype(np.float32) @ read[-1]
     return read, values
 
 
 def _backward(layers: Layers, read: list[np.ndarray], slopes: np.ndarray) -> list[np.ndarray]:
     """The slopes of the misses in each layer's outputs, (misses, outputs, n)."""
-    found = [slopes]
+    found = [slopes.astype(np.float32)]
     for layer, units in zip(layers[:0:-1], read[:0:-1], strict=True):
-        found.insert(0, (layer[:, :-1].T @ found[0]) * (1 - units[:-1] ** 2))
+        found.insert(0, (layer[:, :-1].T.astype(np.float32) @ found[0]) * (1 - units[:-1] ** 2))
     return found
 
 
@@ -57,7 +61,7 @@ def narrowed(layers: Layers, features: np.ndarray, misses: Misses, width: int) -
     layers = list(layers)
     for k in reversed(range(1, len(layers))):
         read, outputs = forward(layers, features)
-        slopes = _backward(layers, read, misses(outputs)[1])[k]
+        slopes = _backward(layers, read, misses(outputs)[1])[k].astype(float)
         matters = (slopes**2).sum(axis=(0, 1))
         matters = np.minimum(matters, np.quantile(matters, 0.9)) + 1e-30
         gram = (read[k] * matters) @ read[k].T / matters.sum()
@@ -85,16 +89,24 @@ class _Fit:
         self._miss, self._slopes = miss * size**-0.5, slopes * size[:, None] ** -0.5
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
-        slopes = _backward(self.layers, self._read, self._slopes)
-        jacobian = np.vstack(
-            [
-                np.einsum(
-                    "mon,in->oimn", slope, units, dtype=np.float32, casting="same_kind"
-                ).reshape(-1, self._miss.size)
-                for slope, units in zip(slopes, self._read, strict=True)
+        """Summed over runs of lessons that are short enough for the cache."""
+        slopes, miss = _backward(self.layers, self._read, self._slopes), self._miss
+        length = _AT_ONCE // len(miss) + 1
+
+        def products(first: int) -> np.ndarray:
+            some = np.s_[..., first : first + length]
+            rows = [
+                (slope[some].swapaxes(0, 1)[:, None] * x[some][:, None]).reshape(
+                    -1, miss[some].size
+                )
+                for slope, x in zip(slopes, self._read, strict=True)
             ]
-        )
-        return jacobian @ jacobian.T, jacobian @ self._miss.astype(np.float32).ravel()
+            both = np.vstack([*rows, miss[some].ravel()], dtype=np.float32)
+            return both @ both.T
+
+        with ThreadPoolExecutor(allowed_threads()) as pool:
+            total = reduce(np.add, pool.map(products, range(0, miss.shape[1], length)))
+        return total[:-1, :-1], total[:-1, -1]
 
 
 def fitted(layers: Layers, features: np.ndarray, misses: Misses, iterations: int) -> Layers:

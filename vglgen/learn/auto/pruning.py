@@ -19,7 +19,6 @@ from vglgen.loop.policy import freeze, thaw
 from vglgen.loop.system import Episodes
 from vglgen.policy.curved import CurvedPolicy
 
-_SHARES = (0.5, 0.7)  # of the step's work, tried in turn
 _LEAST_WIDTH = 10
 _ALLOWED, _HOPELESS = 2e-3, 1e-2  # shares that are added to the cost
 _FITS, _ITERATIONS = 4, 15
@@ -44,35 +43,38 @@ def pruned(session: Session, wide: Candidate) -> Candidate:
 
 
 def _narrower(session: Session, wide: Candidate, policy: CurvedPolicy) -> Candidate | None:
+    if not (width := _width(policy, wide)):
+        return None
     teacher = _Teacher(session, wide, policy)
     teacher.follow(wide)
-    for width in _widths(policy, wide):
-        narrow = policy.with_critic(hidden=(width,) * len(policy.critic.hidden))
-        scorer = Scorer(session, narrow, narrow.design, narrow.critic)
-        layers, fits = narrowed(teacher.layers, *teacher.lessons(), width), []
-        # Each fit also learns from where the last one did worst (DAgger; Ross and others, 2011).
-        for done in range(_FITS):
-            session.report("pruning", done / _FITS)
-            layers = fitted(layers, *teacher.lessons(), _ITERATIONS)
-            added, worst = teacher.compare(student := scorer(weights_of(layers)))
-            if added <= _ALLOWED and student.audit.verdict.passed:
-                return student
-            fits.append((added, student))
-            teacher.follow(student, student.audit.lessons if added <= _ALLOWED else worst)
-        # A fit's small errors compound along an episode, which descent puts right.
-        learner = Learner(session, narrow, min(fits, key=lambda fit: fit[0])[1].weights)
-        learner.penalty = session.penalty
-        for phase in _POLISHING:
-            learner.train("pruning", phase)
-            if (added := teacher.compare(learner.best)[0]) > _HOPELESS:
-                return None
-            if added <= _ALLOWED and learner.best.audit.verdict.passed:
-                return learner.best
+    narrow = policy.with_critic(hidden=(width,) * len(policy.critic.hidden))
+    scorer = Scorer(session, narrow, narrow.design, narrow.critic)
+    layers, fits = narrowed(teacher.layers, *teacher.lessons(), width), []
+    # Each fit also learns from where the last one did worst (DAgger; Ross and others, 2011).
+    for done in range(_FITS):
+        session.report("pruning", done / _FITS)
+        layers = fitted(layers, *teacher.lessons(), _ITERATIONS)
+        added, worst = teacher.compare(student := scorer(weights_of(layers)))
+        if added <= _ALLOWED and student.audit.verdict.passed:
+            return student
+        fits.append((added, student))
+        teacher.follow(student, student.audit.lessons if added <= _ALLOWED else worst)
+    # A fit's small errors compound along an episode, which descent puts right.
+    least, student = min(fits, key=lambda fit: fit[0])
+    learner = Learner(session, narrow, student.weights)
+    learner.penalty = session.penalty
+    for phase in _POLISHING:
+        learner.train("pruning", phase)
+        added = teacher.compare(learner.best)[0]
+        if added <= _ALLOWED and learner.best.audit.verdict.passed:
+            return learner.best
+        if min(added, least) > _HOPELESS:
+            break
     return None
 
 
-def _widths(policy: CurvedPolicy, wide: Candidate) -> list[int]:
-    """The widest layers that bring the step down to each share of its work."""
+def _width(policy: CurvedPolicy, wide: Candidate) -> int:
+    """The widest layers that bring the step down to half its work, or 0 if none do."""
     network = policy.network
     system, law = policy.system, thaw(wide.scorer.policy)
 
@@ -92,11 +94,7 @@ def _widths(policy: CurvedPolicy, wide: Candidate) -> list[int]:
         return _PER_WEIGHT * weights + _PER_UNIT * sum(hidden) + others
 
     widths, whole = range(_LEAST_WIDTH, max(network.hidden)), work(max(network.hidden))
-    found = (
-        max((w for w in widths if work(w) <= share * whole), default=_LEAST_WIDTH)
-        for share in _SHARES
-    )
-    return list(dict.fromkeys(found))
+    return max((w for w in widths if work(w) <= whole / 2), default=0)
 
 
 class _Teacher:
@@ -122,7 +120,7 @@ class _Teacher:
         command = (1 - _LEAK) * system.limit(wanted, given["seen"]) + _LEAK * wanted
         command /= session.scales.command_spread
         self._features = Batched([situation], [values[formula.nodes[first].args[0]]])
-        self._law = Batched([situation, outputs], [command, ca.jacobian(command, outputs).T])
+        self._law = Batched([situation, outputs], [command, ca.jacobian(command, outputs).T], True)
         self._lessons: list[tuple[np.ndarray, ...]] = []
 
     def follow(self, driver: Candidate, failed: Episodes | None = None) -> None:
@@ -166,6 +164,7 @@ class _Teacher:
         if not (len(rises) and np.isfinite(rises).all()):
             return math.inf, worst
         rise = rises.mean() + rises.std() / len(rises) ** 0.5
+        print("   added", float(rise / abs(before[kept].mean())), len(student.weights), flush=True)
         return float(rise / (abs(before[kept].mean()) or 1.0)), worst
 
     def _visited(self, driver: Candidate, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:

@@ -140,9 +140,14 @@ class Schedule:
                 )
             else:
                 saved = self._exactly(learner, name, longer, phase.iterations)
-            if saved < TUNING.worthwhile * 2 ** (i + 1) or 2 * self._work > TUNING.all_work:
+            if saved < TUNING.worthwhile * 2 ** (i + 1) or i + 1 == repeats or self._spent(learner):
                 break
         return gain(start, learner.best)
+
+    def _spent(self, learner: Learner) -> bool:
+        """Whether to stop before doubling the work. A repair would undo a long phase's gain."""
+        share = 2 * self._work / TUNING.all_work
+        return share > 1 or (share > 0.5 and not learner.best.audit.verdict.passed)
 
     def _exactly(self, learner: Learner, name: str, phase: Phase, again: int) -> float:
         """With the exact gradient and, if that loses ground, `again` updates that are gentler."""

@@ -25,6 +25,7 @@ from vglgen.problem import ranges
 SPARE = 1.15  # times the required margins
 _POINTS = 24
 _WORK = 2e5  # loops in the barrier, times the cube of their size
+_DESCENT_WORK = 2e7  # that, times the iterations of one descent
 _NEUTRAL = 1 + 5e-6  # the radius of a conserved quantity's pole
 _GENTLENESS = (0.01, 0.1, 1.0, 10.0, 100.0, 1e3)
 _BARRIERS = (0.3, 0.03)
@@ -174,9 +175,9 @@ class _Barrier:
                 circle, weight = top + 0.3 * (top - 1), 3.0**stalled
                 if stalled > 8:
                     break
-            found = _minimised(
-                partial(self._objective, watched=watched, circle=circle, weight=weight), theta
-            )
+            objective = partial(self._objective, watched=watched, circle=circle, weight=weight)
+            afforded = _DESCENT_WORK // (len(watched) * len(self.starts) ** 3)
+            found = _minimised(objective, theta, int(np.clip(afforded, 15, 60)))
             let_go = abs(np.linalg.eigvals(self._loops(found, slice(None)))).max(axis=1) - circle
             if let_go.max() < 0:
                 theta = found
@@ -235,12 +236,12 @@ def _summed(doublings: list[np.ndarray], total: np.ndarray) -> np.ndarray:
 
 
 def _minimised(
-    function: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray, iterations: int
 ) -> np.ndarray:
     """BFGS that backs off from an infinite value, which SciPy's line searches do not."""
     value, slope = function(x)
     inverse = np.eye(x.size) / max(2, float(np.linalg.norm(slope)))
-    for k in range(60):
+    for k in range(iterations):
         direction = -(inverse @ slope.ravel()).reshape(x.shape)
         for stride in 0.4 ** np.arange(25):
             new_value, new_slope = function(x + stride * direction)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import typer
 
@@ -52,4 +53,6 @@ def main() -> None:
     # way and again at the exit, would take a quarter of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # The kernels use the cores. Idle BLAS threads would spin on them while the command starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(prog_name="vglgen")

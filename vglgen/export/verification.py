@@ -50,7 +50,7 @@ def verify_sources(
     compiled.reset(count)
     driven, simulated = plant.run(episodes, compiled.drive), plant.run(episodes, python)
     compare = (
-        _compare_estimating
+        _compare_in_sequence
         if system.problem.sensors or system.problem.dead_time or precision == "fixed"
         else _compare_commands
     )
@@ -126,7 +126,7 @@ def _tipped(controller: TrainedController, tolerance: float) -> list[LawDrive]:
     ]
 
 
-def _compare_estimating(
+def _compare_in_sequence(
     controller: TrainedController, episodes: Episodes, driven: Trajectories, precision: Precision
 ) -> float:
     """Python's estimator or predictor follows the C, on the same readings and past commands."""

@@ -57,10 +57,14 @@ def imitate(learner: Learner, rounds: int) -> None:
 def _visited(
     session: Session, search: OpeningSearch, episodes: Episodes, weights: np.ndarray
 ) -> Episodes:
-    """Move some starts along the policy's own path, so that it learns to mend its mistakes."""
-    own, count = search.follow(episodes, weights), len(episodes)
-    moved = session.rng.random(count) < (0 if session.system.problem.ends else TUNING.visited)
-    times = (moved * own.steps / 4 * session.rng.random(count) ** 2).astype(int)
+    """Move some starts along the policy's own path, so that it learns to mend its mistakes.
+
+    Half of the paths open with a random push, since at a cliff the policy may do anything.
+    """
+    rng, count = session.rng, len(episodes)
+    moved = rng.random(count) < (0 if session.system.problem.ends else TUNING.visited)
+    own = search.follow(episodes, weights, search.openings(count) * (rng.random(count) < 0.5))
+    times = (moved * own.steps / 4 * rng.random(count)).astype(int)
     starts = own.path[times, : session.system.ns, np.arange(count)].T
     return replace(episodes, start=starts.astype(float))
 

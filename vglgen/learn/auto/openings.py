@@ -26,7 +26,7 @@ class OpeningSearch:
     def tries(self, episodes: Episodes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cost of each opening (rows; the first is none) from each start, and the best ones."""
         session, count = self.session, len(episodes)
-        openings = self._openings(count * TUNING.openings)
+        openings = self.openings(count * TUNING.openings)
         openings[:, :count] = 0
         repeated = episodes[np.tile(np.arange(count), TUNING.openings)]
         out = self.scorer.simulate(repeated, weights, openings)
@@ -47,7 +47,7 @@ class OpeningSearch:
         if self._planner is None:
             return self.follow(episodes, weights, openings)
         both = episodes[np.tile(np.arange(count), 2)]
-        plans = self.follow(both, weights, np.hstack([openings, self._openings(count)]))
+        plans = self.follow(both, weights, np.hstack([openings, self.openings(count)]))
         plans = self._planner.improve(both, plans, TUNING.polishing)
         for attempt in range(_MOST_LOANS if self._borrowing else 0):
             borrowed = _borrowed(self._planner, both, plans)
@@ -59,6 +59,16 @@ class OpeningSearch:
         kinds = np.unique(given, axis=1, return_inverse=True)[1].ravel()
         order = np.argsort(plans.costs)
         return plans[order[np.unique(kinds[order], return_index=True)[1]][kinds[:count]]]
+
+    def openings(self, count: int) -> np.ndarray:
+        """Random ones, as scripts."""
+        rng, system = self.session.rng, self.session.system
+        lengths = TUNING.longest_push * system.problem.horizon * rng.random((2, count)) ** 2
+        lengths[1] *= rng.random(count) < 0.5
+        ends, pushes = np.zeros((SEGMENTS, count)), np.zeros((SEGMENTS, system.nu, count))
+        ends[:2], pushes[0] = lengths.cumsum(axis=0), rng.choice([-1.0, 1.0], (system.nu, count))
+        pushes[1], scales = -pushes[0], self.session.scales
+        return scripts(np.zeros(count), ends, pushes, scales.command_middle, scales.command_spread)
 
     @cached_property
     def _record(self) -> Simulator:
@@ -74,16 +84,6 @@ class OpeningSearch:
     @cached_property
     def _planner(self) -> Planner | None:
         return Planner(self.session) if affordable(self.session.system) else None
-
-    def _openings(self, count: int) -> np.ndarray:
-        """As scripts."""
-        rng, system = self.session.rng, self.session.system
-        lengths = TUNING.longest_push * system.problem.horizon * rng.random((2, count)) ** 2
-        lengths[1] *= rng.random(count) < 0.5
-        ends, pushes = np.zeros((SEGMENTS, count)), np.zeros((SEGMENTS, system.nu, count))
-        ends[:2], pushes[0] = lengths.cumsum(axis=0), rng.choice([-1.0, 1.0], (system.nu, count))
-        pushes[1], scales = -pushes[0], self.session.scales
-        return scripts(np.zeros(count), ends, pushes, scales.command_middle, scales.command_spread)
 
 
 def _borrowed(planner: Planner, episodes: Episodes, plans: Plans) -> Plans:

@@ -15,7 +15,6 @@ from unittest.mock import patch
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-import vglgen
 from benchmarks.deep.tasks import PENDULUM_STARTS, pendulum_cost
 from vglgen.io.files import bundled
 from vglgen.learn import deep
@@ -32,9 +31,6 @@ _STAGES = {"sac": (10, 2000), "ppo": (5, 20_480)}  # the peer is scored after ea
 _LEVELS = {"sac": (5, 10), "ppo": (5,)}  # the stages whose costs are raced to
 _ZOO_PPO = {"n_steps": 1024, "gae_lambda": 0.95, "gamma": 0.9, "n_epochs": 10}
 _ZOO_PPO |= {"use_sde": True, "sde_sample_freq": 4}
-# RLtools' example: 10,000 steps, each with one update on 100 samples, and 64,64 networks.
-_RLTOOLS = {"iterations": 50, "batch": 1, "updates": 200, "minibatch": 100}
-_RLTOOLS |= {"hidden": (64, 64), "critic_hidden": 64}
 
 
 def cpu_seconds() -> float:
@@ -105,11 +101,3 @@ def run(seeds: int, keep: Path | None) -> None:
             goal = f"{level:.1f} after {stages * steps:,} steps"
             print(f"| {method} | {goal} | {theirs:.1f} s | {' | '.join(cells)} |", flush=True)
         print(f"| {method} | vglgen ends at {np.median([c[-1][1] for c in warm]):.1f} | | | |")
-
-    times = []
-    with tempfile.TemporaryDirectory() as out:
-        for seed in range(seeds + 1):
-            began = cpu_seconds()
-            vglgen.train(PENDULUM, out, method="sac", seed=seed, threads=1, **_RLTOOLS)
-            times.append(cpu_seconds() - began)
-    print(f"\nSAC at the size of RLtools' example, already compiled: {np.median(times[1:]):.2f} s")

@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed                   # every part
 python -m benchmarks.speed jax avx2 threads  # training throughput, in M plant steps per second
-python -m benchmarks.speed everyday builds --baseline FOLDER   # beside another checkout
+python -m benchmarks.speed everyday builds evidence sac --baseline FOLDER   # beside another checkout
 python -m benchmarks.speed inputs            # large tables, and a sheet that is too long
 python -m benchmarks.speed small wide long heavy large   # commands on each model
 python -m benchmarks.speed features          # the audit, the estimator, fit and others
@@ -22,6 +22,8 @@ PARTS = [
     "threads",
     "everyday",
     "builds",
+    "evidence",
+    "sac",
     "inputs",
     "features",
     *commands.MODELS,
@@ -53,6 +55,10 @@ for part in given.parts:
         commands.everyday(given.baseline)
     elif part == "builds":
         commands.builds(given.only, given.baseline)
+    elif part == "evidence":
+        commands.evidence(given.only, given.baseline)
+    elif part == "sac":
+        commands.sac(given.baseline)
     elif part == "features":
         features.every_feature(given.scales, given.warm)
     elif part == "inputs":

@@ -26,6 +26,9 @@ MODELS = {
     },
 }
 _MOST_GROWTH, UPDATES = 12, 100
+# RLtools' example: 10,000 steps, each with one update on 100 samples, and 64,64 networks.
+_RLTOOLS = {"method": "sac", "iterations": 50, "batch": 1, "updates": 200, "minibatch": 100}
+_RLTOOLS |= {"hidden": "64,64", "critic-hidden": 64, "threads": 1}
 
 
 def _jobs(model: Path, updates: int) -> list[tuple[str, str, str, dict[str, Any]]]:
@@ -177,3 +180,34 @@ def _cold_train(sizes: dict[str, Any], updates: int, batch: int) -> Measured:
     with tempfile.TemporaryDirectory() as folder:
         model, options = write_chain(Path(folder), **sizes), {"iterations": updates, "batch": batch}
         return run_vglgen(Path(folder), f"{folder}/cache", "train", model, *flags(options))
+
+
+def evidence(only: list[str], baseline: Path | None) -> None:
+    """Each checkout trains its own controller, and then measures it with an empty cache."""
+    heading("Model", "Command", *["Cold, s", "CPU, s", "Peak MB"] * (2 if baseline else 1))
+    for name in only or ("wide", "long", "heavy"):
+        cells: dict[str, list[str]] = {"evaluate": [], "report": []}
+        for root in filter(None, (ROOT, baseline)):
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(scratch)
+                words = "train", write_chain(folder, **MODELS[name]), "--iterations", UPDATES
+                run_vglgen(folder, f"{folder}/train", *words, root=root)
+                for command, found in cells.items():
+                    given = folder, f"{folder}/{command}", command, _trained(folder)
+                    found += _cells(run_vglgen(*given, root=root))
+        for command, found in cells.items():
+            row(name, f"`{command}`", *found)
+
+
+def sac(baseline: Path | None) -> None:
+    """At the size of RLtools' pendulum example, on one thread and already compiled."""
+    heading("SAC, s", *["Baseline, s"] * bool(baseline))
+    cells = []
+    for root in filter(None, (ROOT, baseline)):
+        with tempfile.TemporaryDirectory() as folder:
+            words = "train", root / "models/pendulum.py", *flags(_RLTOOLS), "--json"
+            runs = [
+                run_vglgen(Path(folder), f"{folder}/cache", *words, root=root) for _ in range(3)
+            ]
+        cells.append(f"{min(run.result['seconds'] for run in runs):.1f}")
+    row(*cells)

@@ -32,7 +32,8 @@ def measure(
     **variables: str,
 ) -> Measured:
     """Run Python with these arguments and variables. A failed check is still a whole run."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    # An installed package has its bytecode, so a checkout may keep its own too.
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""} | variables
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=errors)

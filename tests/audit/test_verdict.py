@@ -12,8 +12,10 @@ from running import QUICKLY, as_json, invoke
 import vglgen
 from vglgen import Model
 from vglgen.audit.audit import Audit, audit
+from vglgen.compiler.graph import Dense
 from vglgen.learn.auto.repair import Repair
 from vglgen.learn.auto.schedule import Schedule
+from vglgen.loop.policy import freeze
 from vglgen.loop.system import System
 from vglgen.saved.file import load
 
@@ -73,6 +75,22 @@ def good(tmp_path_factory):
 def test_a_pass_says_what_was_tried(good):
     assert good.verdict.passed and len(good.verdict.tried) == 3
     assert "margins of" in good.verdict.tried[1]
+
+
+@pytest.mark.parametrize("band", [0.17, 0.5, 0.83])
+def test_a_network_that_loses_one_start_in_ten_thousand_fails(band):
+    model = cart()
+    model.parameter("tag", (0, 1))
+    system = System(model.freeze())
+
+    def verdict(width):
+        def policy(trace, seen, p):
+            law = -2.6 * seen[0] - 2.3 * seen[1] + trace.dense(Dense(0, 2, 1), seen)
+            return ca.if_else(ca.fabs(p[0] - band) < width / 2, 2, law)
+
+        return audit(system, freeze(policy, system), np.zeros(3)).verdict
+
+    assert verdict(0).passed and not verdict(1e-4).passed
 
 
 @pytest.mark.parametrize(

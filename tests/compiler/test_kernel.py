@@ -13,7 +13,7 @@ from vglgen import problem
 from vglgen.compiler import jacobian, lowering, parts
 from vglgen.compiler.crew import using_threads
 from vglgen.compiler.graph import Dense
-from vglgen.compiler.kernel import Kernel
+from vglgen.compiler.kernel import Kernel, RepeatedKernel
 from vglgen.compiler.numbers import FORMATS
 from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.scan import Scan
@@ -76,12 +76,12 @@ def test_no_function_grows_with_the_model():
     assert max(function.count("\n") for function in text.split("\n}\n")) < 500
 
 
-def summing(threads):
+def summing(threads, kind=Kernel):
     scan = Scan()
     total = scan.carry(scan.row("first"))
     scan.advance(total, total + 1)
     scan.result("total", total)
-    return Kernel(scan, threads=threads)
+    return kind(scan, threads=threads)
 
 
 def many_jobs(seed):
@@ -91,6 +91,15 @@ def many_jobs(seed):
         first, steps = rng.integers(100, size=(1, rng.integers(700))), int(rng.integers(200))
         found = kernels[rng.integers(3)](first.size, steps, first=first)["total"]
         assert np.array_equal(found, first + steps)
+
+
+def test_a_repeated_kernel_follows_its_inputs_and_leaves_them_alone():
+    kernel, rng, given = summing(2, RepeatedKernel), np.random.default_rng(0), []
+    for rows, steps in [(32, 3), (32, 3), (32, 4), (21, 4), (21, 4), (32, 4), (32, 4)]:
+        first = rng.integers(100, size=(1, rows)).astype(np.float32)
+        given.append((first, first.copy()))
+        assert np.array_equal(kernel(rows, steps, first=first)["total"], first + steps)
+    assert all(np.array_equal(*pair) for pair in given)
 
 
 def test_threads_can_call_kernels_at_once():

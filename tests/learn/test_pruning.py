@@ -65,6 +65,12 @@ def test_the_widest_network_loses_half_its_weights_and_little_else(trained):
 
 def test_it_stays_as_it_is_if_pruning_costs_too_much(trained, monkeypatch):
     session, wide = trained
-    monkeypatch.setattr(pruning, "_SHARES", (0.0,))
-    monkeypatch.setattr(pruning, "_LEAST_WIDTH", 1)
+    monkeypatch.setattr(pruning, "_width", lambda *_: 1)
+    assert pruning.pruned(session, wide) is wide
+
+
+def test_nothing_is_tried_where_no_width_would_halve_the_step(trained, monkeypatch):
+    session, wide = trained
+    monkeypatch.setattr(pruning, "_PER_OPERATION", 1000)
+    monkeypatch.setattr(pruning, "_Teacher", lambda *_: pytest.fail("it tried"))
     assert pruning.pruned(session, wide) is wide

@@ -10,21 +10,21 @@ from vglgen.audit.trials import Trials
 from vglgen.loop.system import Episodes
 
 _GENERATIONS, _KEPT, _NEARBY = 6, 4, 128
-_SCREENED_OPERATIONS, _PER_STEP, _PER_NOISE = 2**32, 1000, 128
+_SCREENED_OPERATIONS, _PER_STEP, _PER_ROW = 2**32, 700, 100
 
 
 def worst_draws(trials: Trials, draws: np.ndarray) -> np.ndarray:
     """The worst few for each constraint, for the cost, and for what is left after the horizon."""
-    draws = np.c_[draws, trials.draws(screened_count(trials))]
+    draws = np.c_[draws, trials.draws(_screened_count(trials))]
     return evolved(trials, partial(_badness, trials), draws, trials.low, trials.high)
 
 
-def screened_count(trials: Trials) -> int:
+def _screened_count(trials: Trials) -> int:
     """A network can lose a thin band of starts along a cliff, which only a wide sample touches."""
-    problem, weights = trials.system.problem, len(trials.weights)
-    if not weights or problem.starts:
+    system, weights = trials.system, len(trials.weights)
+    if not weights or system.problem.starts:
         return 0
-    step = problem.operations + weights + _PER_NOISE * trials.system.nw + _PER_STEP
+    step = system.problem.operations + weights + _PER_ROW * (system.ns + system.nw) + _PER_STEP
     return _SCREENED_OPERATIONS // (trials.window * step) // 16 * 16
 
 

@@ -132,6 +132,7 @@ def lower(scan: Scan, format: Format) -> dict[str, str]:
         **shared,
         parts=len(bodies),
         slots=parts.slots,
+        streams={p.name: len(p.nodes) for p in (*scan.reads, *scan.writes) if p.extent == "step"},
         sums=sums,
         learned=range(
             min((update.data.offset for update in updates), default=0),

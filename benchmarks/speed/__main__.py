@@ -2,7 +2,7 @@
 
 python -m benchmarks.speed                   # every part
 python -m benchmarks.speed jax avx2 threads  # training throughput, in M plant steps per second
-python -m benchmarks.speed everyday builds evidence sac --baseline FOLDER   # beside another checkout
+python -m benchmarks.speed everyday builds evidence sac --baseline FOLDER   # beside a checkout
 python -m benchmarks.speed inputs            # large tables, and a sheet that is too long
 python -m benchmarks.speed small wide long heavy large   # commands on each model
 python -m benchmarks.speed features          # the audit, the estimator, fit and others

@@ -1,6 +1,6 @@
 """What the emitted C costs per step, beside MPC and CasADi's C, here and on a Cortex-M4.
 
-    python -m benchmarks.controller host     # needs gcc, daqp, osqp and tinympc
+    python -m benchmarks.controller host     # needs gcc, and `pip install --no-deps tinympc`
     python -m benchmarks.controller chip     # needs arm-none-eabi-gcc with newlib
     python -m benchmarks.controller daqp     # the same, and has pip fetch DAQP's sources
 

@@ -164,7 +164,6 @@ class _Teacher:
         if not (len(rises) and np.isfinite(rises).all()):
             return math.inf, worst
         rise = rises.mean() + rises.std() / len(rises) ** 0.5
-        print("   added", float(rise / abs(before[kept].mean())), len(student.weights), flush=True)
         return float(rise / (abs(before[kept].mean()) or 1.0)), worst
 
     def _visited(self, driver: Candidate, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:

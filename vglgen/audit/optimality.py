@@ -9,6 +9,7 @@ from vglgen.audit import limits
 from vglgen.audit.planning import best_scripts, replay
 from vglgen.audit.switching import lookahead_saving
 from vglgen.audit.trials import Trials
+from vglgen.compiler.processes import in_processes
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column
 from vglgen.loop.scripts import SEGMENTS, scripts
@@ -93,18 +94,20 @@ def reference(trials: Trials, sound: Episodes) -> Reference:
     ):
         return found
     # IPOPT takes the first few, and the rest only if those look bad.
-    run, solver = (
-        replay(trials, ReferencePlant(system), episodes, script),
-        OptimalControl(system, scales),
-    )
-    curved = _is_curved(system)
-    for i in range(count):
+    run = replay(trials, ReferencePlant(system), episodes, script)
+    solver, curved = OptimalControl(system, scales, rough=True), _is_curved(system)
+
+    def polished(i: int) -> float:
         guess = plan_of(run, i, problem.horizon, trials.stops.of(run, episodes, i))
-        for each in [guess] + [_straight(trials, guess)] * (guess.boundary is None and curved):
-            best[i] = min(best[i], solver.solve(episodes.context[:, i], each, 1e-3).cost)
-        first_few = Reference(episodes[: i + 1], own[: i + 1], best[: i + 1], idle[: i + 1], hedged)
-        if i + 1 >= _POLISHED and not (first_few.far_above or first_few.idles):
-            return first_few
+        guesses = [guess] + [_straight(trials, guess)] * (guess.boundary is None and curved)
+        return min(solver.solve(episodes.context[:, i], each, 1e-3).cost for each in guesses)
+
+    for some in filter(None, (range(min(_POLISHED, count)), range(_POLISHED, count))):
+        best[some] = np.minimum(best[some], list(in_processes(polished, some)))
+        done = np.s_[: some.stop]
+        found = Reference(episodes[done], own[done], best[done], idle[done], hedged)
+        if not (found.far_above or found.idles):
+            break
     return found
 
 

@@ -128,8 +128,10 @@ def _planned(
             guesses[0] = plan_of(
                 other, i, task.problem.horizon, int((~trials.stops.falls[:stop]).sum())
             )
-        shown = False
-        for guess in guesses[: 3 if affordable_starts(task) >= 8 else 2] if steps else ():
+        guesses, shown = guesses[: 3 if affordable_starts(task) >= 8 else 2], False
+        if np.array_equal(guesses[0].commands, guesses[1].commands, equal_nan=True):
+            del guesses[1]  # no script did better than the controller
+        for guess in guesses if steps else ():
             guess = guess if guess.boundary is not None else guess._replace(steps=steps)
             plan = solver.solve(given, guess._replace(states=np.nan_to_num(guess.states)), 1e-2)
             if plan.cost < math.inf:

@@ -21,6 +21,15 @@ _ITERATIONS = 120
 # At a table's corner IPOPT circles the optimum for ever, nearly feasible. It is then pulled
 # to the nearest feasible trajectory.
 _PULLS, _NEARLY = (0.0, 1.0), 0.03
+_FEASIBLE, _ROUGHLY_FEASIBLE = 1e-7, 1e-4
+# Ends a solve whose cost has stopped falling, however far it is from a stationary point.
+_PLATEAU = {
+    "acceptable_obj_change_tol": 5e-4,
+    "acceptable_iter": 10,
+    "acceptable_constr_viol_tol": _NEARLY,
+    "acceptable_tol": 1e20,
+    "acceptable_compl_inf_tol": 1e20,
+}
 _FINE = 1e4  # on the square of a soft excess, in typical step costs and margins
 _MOST_WATCHED = 2500  # operations per step, beyond which only the samples are held
 _PATIENCE = 2  # final times that may fail to improve before the search turns back
@@ -44,9 +53,15 @@ class OptimalControl:
     one problem serves every final time. Anti-windup is left out, since it is not differentiable.
     """
 
-    def __init__(self, system: System, scales: Scales, soft: bool = False) -> None:
-        """If `soft`, the constraints are kept as well as they can be, so a plan always exists."""
+    def __init__(
+        self, system: System, scales: Scales, soft: bool = False, rough: bool = False
+    ) -> None:
+        """If `soft`, the constraints are kept as well as they can be, so a plan always exists.
+
+        If `rough`, the last fraction of a percent is not worth waiting for.
+        """
         self.system, self.scales, self.soft = system, scales, soft
+        self._feasible = _ROUGHLY_FEASIBLE if rough else _FEASIBLE
         self.smoothed = Smoothed(system, scales)
         problem, ns = system.problem, system.ns
         self.stops, horizon = len(problem.strict_stops), problem.horizon
@@ -89,7 +104,7 @@ class OptimalControl:
             },
             tol=1e-7,
             constr_viol_tol=1e-8,
-            acceptable_constr_viol_tol=1e-7,
+            **_PLATEAU if rough else {"acceptable_constr_viol_tol": _FEASIBLE},
             max_iter=_ITERATIONS,
             mu_init=1e-3,
             mu_strategy="monotone",
@@ -158,14 +173,17 @@ class OptimalControl:
             result = self._solver(x0=z, p=np.r_[given, pull, z], **bounds)
             self._derivatives.check()
             z, rows = (result[name].full().ravel() for name in "xg")
-            if self._solver.stats()["success"]:
+            ending = self._solver.stats()
+            excess = np.maximum(bounds["lbg"] - rows, rows - bounds["ubg"]).max()
+            if ending["success"] and excess <= self._feasible:
                 z = z.reshape(len(shares), -1)
                 (running,), (final,) = self._exact(z.T, context, chosen)
                 point, cost = self.middle + self.spread * z, running[:steps].sum() + final[-1]
                 path = point[:, :ns], point[:-1, ns + 1 : -1]
                 return Plan(*path, steps, guess.boundary, float(cost), stalled=pull > 0)
-            circling = np.maximum(bounds["lbg"] - rows, rows - bounds["ubg"]).max() < _NEARLY
-            if not (circling and self._solver.stats()["iter_count"] == _ITERATIONS):
+            if not (
+                excess < _NEARLY and (ending["success"] or ending["iter_count"] == _ITERATIONS)
+            ):
                 break
         return guess._replace(cost=math.inf)
 

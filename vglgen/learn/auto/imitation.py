@@ -25,15 +25,15 @@ _BATCH = (32, 32)  # steps and rows
 _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and memory
 
 
-def imitate(learner: Learner, rounds: int) -> None:
-    """Leave the learner with the best weights of any round."""
+def imitate(learner: Learner, rounds: int, lessons: list[np.ndarray]) -> None:
+    """Leave the learner with the best weights of any round. Each round adds to the `lessons`."""
     session, system = learner.session, learner.session.system
     search, imitator = OpeningSearch(learner), CommandFit(session, learner.policy)
     count = int(
         np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, TUNING.planned)
     )
     session.penalty = learner.penalty
-    weights, lessons, best, idle = learner.best.weights, [], None, 0
+    weights, best, idle = learner.best.weights, None, 0
     for _ in range(rounds):
         episodes = _visited(session, search, session.planning_sample(count), weights)
         plans = search.best_plans(episodes, weights)

@@ -46,7 +46,11 @@ class Repair:
             self.session.hasty = not attempt
             # A few starts that are lost far from rest lie just past a cliff. Nothing else is amiss.
             slips = failed.audit.lost_far and failed.audit.failed.mean() < TUNING.few
-            slips = slips and attempt < 2 and "breaks a constraint" not in kinds
+            slips = (
+                slips
+                and (attempt < 2 or self.schedule.met_cliffs)
+                and "breaks a constraint" not in kinds
+            )
             self._extend_curriculum(failed, attempt, slips)
             learner = self._rival(learner) if idle else learner
             if kinds & _UNSETTLED and not slips:
@@ -62,11 +66,11 @@ class Repair:
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
             if (
                 (failed.audit.lost_far or "far from optimal" in kinds)
-                and attempt % 2
+                and (attempt % 2 or (slips and self.schedule.met_cliffs))
                 and not fallback
                 and not self.session.system.problem.switched
             ):
-                imitate(learner, TUNING.patience)
+                imitate(learner, TUNING.patience, self.schedule.lessons)
             self.schedule.converge(learner, TUNING.repairing)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
             tried.append(learner.best)

@@ -42,6 +42,7 @@ class Schedule:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.finalists: list[tuple[Learner, Candidate]] = []
+        self.lessons: list[np.ndarray] = []  # of the global stage, which a repair goes on from
         self.met_cliffs = self._regulator_suffices = self._chaotic = False
         self._work, self._gentleness = 0.0, 1.0
         self._operations = session.system.problem.operations  # in a step, beside the network's
@@ -271,7 +272,7 @@ class Schedule:
         before = min((candidate for _, candidate in self.finalists), key=lambda c: c.merit)
         for hidden in self.wider(learner)[-1:]:
             learner = learner.reformed(hidden=hidden)
-        imitate(learner, TUNING.rounds)
+        imitate(learner, TUNING.rounds, self.lessons)
         self._gentleness, self._chaotic = 1.0, False
         self.converge(learner, TUNING.after_basins, repeats=5)
         self.met_cliffs = gain(before, learner.best) > TUNING.worthwhile

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from vglgen.compiler import reference
-from vglgen.compiler.crew import allowed_threads, using_threads
 from vglgen.compiler.operations import OPERATIONS
 from vglgen.compiler.processes import in_processes, meanwhile
 from vglgen.compiler.reference import Batched
 from vglgen.compiler.symbolic import column, gather, to_formula, to_function
+from vglgen.compiler.threads import allowed_threads, using_threads
 from vglgen.errors import InputError
 
 

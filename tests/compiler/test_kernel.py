@@ -11,13 +11,13 @@ from test_gradients import setting
 
 from vglgen import problem
 from vglgen.compiler import jacobian, lowering, parts
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.graph import Dense
 from vglgen.compiler.kernel import Kernel, RepeatedKernel
 from vglgen.compiler.numbers import FORMATS
 from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column, operation_count, to_formula, to_function
+from vglgen.compiler.threads import using_threads
 from vglgen.learn.thesis.gradients import vgl_omega
 from vglgen.loop.rollout import run
 from vglgen.loop.system import System

@@ -14,8 +14,8 @@ from vglgen.commands.certify import Certified, certify, check_provable, moved, u
 from vglgen.commands.emit_c import Emitted, check_options
 from vglgen.commands.resume import keep
 from vglgen.commands.train import Progress, Trained, described, save, trained
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
+from vglgen.compiler.threads import using_threads
 from vglgen.errors import InputError
 from vglgen.export.fixed.auditing import audit_of, rounded
 from vglgen.learn.session import Status

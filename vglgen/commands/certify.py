@@ -13,8 +13,8 @@ from markupsafe import Markup
 from threadpoolctl import threadpool_limits
 
 from vglgen.commands.locate import controller_path, precision_beside
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
+from vglgen.compiler.threads import using_threads
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.source import check_precision, controller_source
 from vglgen.export.verification import compare_text

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.commands.benches import bench_for
 from vglgen.commands.locate import controller_path
-from vglgen.compiler.crew import using_threads
+from vglgen.compiler.threads import using_threads
 from vglgen.evidence.evaluation import Evaluation, evaluation
 from vglgen.evidence.starts import unseen_episodes
 from vglgen.limits import whole_number

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vglgen.compiler.crew import using_threads
+from vglgen.compiler.threads import using_threads
 from vglgen.errors import InputError
 from vglgen.identify.estimate import estimate
 from vglgen.identify.experiments import advice

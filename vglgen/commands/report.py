@@ -14,9 +14,9 @@ from vglgen.analysis.margins import Margins
 from vglgen.commands.benches import bench_for
 from vglgen.commands.certify import proof_section
 from vglgen.commands.locate import controller_path
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
 from vglgen.compiler.processes import meanwhile
+from vglgen.compiler.threads import using_threads
 from vglgen.compiler.toolchain import host_compiler, run_compiler
 from vglgen.errors import CheckFailed, InputError
 from vglgen.evidence.bench import Bench

@@ -12,8 +12,8 @@ from vglgen.commands.auditing import may_be_handed_over
 from vglgen.commands.emit_c import Emitted, checked_sources
 from vglgen.commands.locate import FAILED, GENERATED, UNFINISHED, precision_beside
 from vglgen.commands.resume import keep, resumed
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
+from vglgen.compiler.threads import using_threads
 from vglgen.errors import InputError, VglgenError
 from vglgen.io.files import check_writable
 from vglgen.io.outputs import is_ours, write_outputs

@@ -3,20 +3,17 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from cffi import FFI
 
 from vglgen.compiler.toolchain import interface
-from vglgen.limits import available_cores, whole_number
 
 MOST_TASKS = 32
 _PATIENCE = 10_000  # how often an idle helper looks for work before it sleeps: about a millisecond
-ffi = interface("""
+_DECLARATIONS = """
 typedef long long count;
 typedef struct {
     void **arrays;
@@ -33,47 +30,39 @@ void run(crew_t *crew, const job_t *job, char *memory);
 void help(crew_t *crew, count member, count patience);
 int sched_yield(void);
 int SwitchToThread(void);
-""")
-_system = ffi.dlopen("kernel32.dll" if sys.platform == "win32" else None)
-_give_way = _system.SwitchToThread if sys.platform == "win32" else _system.sched_yield
+"""
 
 
-_allowed: ContextVar[int | None] = ContextVar("allowed", default=None)
-
-
-def allowed_threads() -> int:
-    return _allowed.get() or available_cores()
-
-
-@contextmanager
-def using_threads(count: int | None) -> Iterator[None]:
-    """Holds the kernels and reference runs inside to so many threads. None changes nothing."""
-    count = None if count is None else whole_number(count, "threads", what="--threads")
-    token = _allowed.set(count or _allowed.get())
-    try:
-        yield
-    finally:
-        _allowed.reset(token)
+def crew_ffi() -> FFI:
+    """Parsed at first use, which a short command is spared."""
+    return interface(_DECLARATIONS)
 
 
 class _Crew(threading.local):
     """Each calling thread leads a crew of its own."""
 
     def __init__(self) -> None:
-        self.shared = ffi.new("crew_t *", {"yield": _give_way, "present": MOST_TASKS + 1})
+        self.shared: Any = None
         self.pool = ThreadPoolExecutor(MOST_TASKS, thread_name_prefix="vglgen")
-        self.memory = ffi.from_buffer(b"")
+        self.memory = b""
 
     def run(self, library: Any, job: Any) -> None:
+        self.shared = self.shared or _new_shared()
         shared, helpers = self.shared, job.helpers
         if len(self.memory) < (size := (helpers + 1) * job.bytes):
-            self.memory = ffi.from_buffer(np.empty(size, np.uint8))
+            self.memory = crew_ffi().from_buffer(np.empty(size, np.uint8))
         for member in range(1, helpers + 1):
             if not shared.present[member]:
                 # One that wakes too late finds no task left, so nobody waits for it.
                 shared.present[member] = True
                 self.pool.submit(_help, library, shared, member)
         library.run(shared, job, self.memory)
+
+
+def _new_shared() -> Any:
+    system = crew_ffi().dlopen("kernel32.dll" if sys.platform == "win32" else None)
+    give_way = system.SwitchToThread if sys.platform == "win32" else system.sched_yield
+    return crew_ffi().new("crew_t *", {"yield": give_way, "present": MOST_TASKS + 1})
 
 
 def _help(library: Any, shared: Any, member: int) -> None:

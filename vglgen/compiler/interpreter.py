@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
-from vglgen.compiler.crew import MOST_TASKS, allowed_threads, crew, ffi
+from vglgen.compiler.crew import MOST_TASKS, crew, crew_ffi
 from vglgen.compiler.graph import Graph
 from vglgen.compiler.kernel import load_kernel
 from vglgen.compiler.lowering import VECTOR_BYTES
@@ -20,6 +20,7 @@ from vglgen.compiler.printer import Printer
 from vglgen.compiler.remembering import remembered
 from vglgen.compiler.symbolic import add_instruction, gathered_table
 from vglgen.compiler.templates import render
+from vglgen.compiler.threads import allowed_threads
 
 _LANES, _WIDTH = VECTOR_BYTES // 8, 4  # doubles in a vector, and vectors to an instruction
 BLOCK = _LANES * _WIDTH
@@ -57,6 +58,7 @@ class Interpreter:
         outputs = np.empty((self._outputs, stride))
         tasks = min(stride // BLOCK, MOST_TASKS)
         helpers = min(allowed_threads(), tasks) - 1 if stride * len(code) > _WORTH_THREADS else 0
+        ffi = crew_ffi()
         buffers = [ffi.from_buffer(array) for array in (code, tables, inputs, outputs)]
         arrays, size = ffi.new("void *[]", buffers), (registers + 1) * BLOCK * 8
         job = ffi.new("job_t *", (arrays, tasks, tasks, stride, stride, len(code), helpers, size))

@@ -9,15 +9,15 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vglgen.compiler.crew import MOST_TASKS, allowed_threads, crew, ffi
+from vglgen.compiler.crew import MOST_TASKS, crew, crew_ffi
 from vglgen.compiler.lowering import VECTOR_BYTES, lower, weight_count
 from vglgen.compiler.numbers import FORMATS, Precision
 from vglgen.compiler.scan import Port, Scan
+from vglgen.compiler.threads import allowed_threads
 from vglgen.compiler.toolchain import cpu_flags, host_compiler, load_library
 
 _FLAGS = ("-O2", "-ffp-contract=fast", "-Wno-psabi")
 _MOST_SCRATCH = 2**30  # bytes; fewer threads are used where their tapes would pass this
-_JOB, _POINTERS = ffi.typeof("job_t *"), ffi.typeof("void *[]")
 _loading: WeakSet[Future] = WeakSet()
 if hasattr(os, "register_at_fork"):  # a child would wait for a thread that it does not have
     os.register_at_fork(before=lambda: wait(list(_loading)))
@@ -26,7 +26,7 @@ if hasattr(os, "register_at_fork"):  # a child would wait for a thread that it d
 def load_kernel(files: dict[str, str]) -> Any:
     """A library for this CPU, whose tasks a crew can run."""
     sources = {name: text.encode() for name, text in files.items()}
-    return load_library(sources, (*_FLAGS, *cpu_flags(host_compiler())), ffi)
+    return load_library(sources, (*_FLAGS, *cpu_flags(host_compiler())), crew_ffi())
 
 
 class Launch(NamedTuple):
@@ -89,11 +89,12 @@ class Kernel:
             elif ports[port.name] is not inputs[port.name]:
                 raise ValueError(f"'{port.name}' cannot be updated in place")
 
+        ffi = crew_ffi()
         buffers = [ffi.from_buffer(array) for array in (weights, gradients, *ports.values())]
-        arrays, library = ffi.new(_POINTERS, buffers), self._library.result()
+        arrays, library = ffi.new("void *[]", buffers), self._library.result()
         size = library.scratch_bytes(steps)
         helpers = max(min(self.threads, tasks, _MOST_SCRATCH // size) - 1, 0)
-        job = ffi.new(_JOB, (arrays, tasks, whole_tasks, rows, stride, steps, helpers, size))
+        job = ffi.new("job_t *", (arrays, tasks, whole_tasks, rows, stride, steps, helpers, size))
 
         def run(kept_alive: object = (buffers, arrays)) -> None:
             crew.run(library, job)

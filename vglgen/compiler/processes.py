@@ -15,7 +15,7 @@ from itertools import islice
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
-from vglgen.compiler.crew import allowed_threads, using_threads
+from vglgen.compiler.threads import allowed_threads, using_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

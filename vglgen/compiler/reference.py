@@ -8,9 +8,9 @@ import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vglgen.compiler.crew import allowed_threads
 from vglgen.compiler.interpreter import BLOCK, Interpreter
 from vglgen.compiler.symbolic import column
+from vglgen.compiler.threads import allowed_threads
 
 _WORTH_THREADS, _WORTH_VECTORS = 200_000, 100_000  # operations in a call
 _FEWEST_IN_VECTORS = 6  # columns

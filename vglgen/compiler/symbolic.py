@@ -22,11 +22,13 @@ _SPELLED_OUT: dict[int, Callable[..., int]] = {
     **dict.fromkeys((ca.OP_ASSIGN, ca.OP_LIFT, ca.OP_PRINTME), lambda g, x, *_: x),
 }
 _GATHER = "vglgen_gather_"
+_EMPTY = ca.SX(0, 1)
 
 
 def column(*parts: object) -> ca.SX:
     """Numbers and expressions as one dense column; structural zeros would shift the rows."""
-    return ca.densify(ca.vertcat(ca.SX(0, 1), *(ca.vec(ca.SX(part)) for part in parts)))
+    matrices = (part if isinstance(part, ca.SX) else ca.SX(part) for part in parts)
+    return ca.densify(ca.veccat(_EMPTY, *matrices))
 
 
 def gather(table: Sequence[float], index: ca.SX) -> ca.SX:

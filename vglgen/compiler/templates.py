@@ -3,13 +3,13 @@
 from functools import cache
 from typing import Any
 
-import jinja2
-
 from vglgen.io.files import bundled
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> Any:
+    import jinja2  # late, since `check` renders nothing
+
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(bundled("templates")),
         undefined=jinja2.StrictUndefined,

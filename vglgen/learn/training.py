@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from vglgen.analysis.estimation import estimator_text
 from vglgen.audit.audit import Audit
-from vglgen.compiler.crew import using_threads
+from vglgen.compiler.threads import using_threads
 from vglgen.interrupts import reliable_ctrl_c
 from vglgen.learn.region import covered_region, unsavable_faces
 from vglgen.learn.session import Candidate, Scorer, Session, Status, TooStiff

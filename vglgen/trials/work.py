@@ -8,8 +8,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from vglgen.compiler.crew import using_threads
 from vglgen.compiler.numbers import Precision
+from vglgen.compiler.threads import using_threads
 from vglgen.errors import CheckFailed, InputError
 from vglgen.export.fixed.auditing import audit_of, rounded
 from vglgen.export.footprint import footprint

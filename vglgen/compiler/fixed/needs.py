@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import erf
 
 from vglgen.compiler.fixed.primitives import evaluated
 from vglgen.compiler.graph import Formula
@@ -36,7 +35,10 @@ _RULES: dict[str, tuple[Callable[..., Any], Callable[..., tuple[Any, ...]]]] = {
     "sine": (lambda a: np.sin(2 * np.pi * a), lambda v, a: (2 * np.pi * np.cos(2 * np.pi * a),)),
     "small_atan": (np.arctan, lambda v, a: (1 / (1 + a * a),)),
     "tanh": (np.tanh, lambda v, a: (1 - v * v,)),
-    "erf": (erf, lambda v, a: (2 / math.sqrt(math.pi) * np.exp(-a * a),)),
+    "erf": (
+        np.vectorize(math.erf, otypes=[float]),
+        lambda v, a: (2 / math.sqrt(math.pi) * np.exp(-a * a),),
+    ),
     "floor": (np.floor, lambda v, a: ()),
     "lt": (np.less, lambda v, a, b: ()),
     "le": (np.less_equal, lambda v, a, b: ()),

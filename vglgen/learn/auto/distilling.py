@@ -6,9 +6,9 @@ from contextlib import suppress
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+import scipy
 
-from vglgen.compiler.crew import allowed_threads
+from vglgen.compiler.threads import allowed_threads
 from vglgen.policy.network import Network
 
 Layers = list[np.ndarray]  # each `[W b]`
@@ -120,8 +120,8 @@ def fitted(layers: Layers, features: np.ndarray, misses: Misses, iterations: int
         ridge = np.diag(curvature).mean() * np.eye(len(gradient))
         while damping < 1e3:
             with suppress(np.linalg.LinAlgError):
-                step = cho_solve(
-                    cho_factor(curvature + damping * ridge, check_finite=False),
+                step = scipy.linalg.cho_solve(
+                    scipy.linalg.cho_factor(curvature + damping * ridge, check_finite=False),
                     gradient,
                     check_finite=False,
                 )

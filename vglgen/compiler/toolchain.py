@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -21,6 +22,7 @@ from vglgen.io.files import cache_folder, write_atomically
 
 _LIBRARY_FLAGS = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-g0"]
 _LIBRARY_FLAGS += ["-fno-sanitize=all", "-fno-stack-protector"]
+_parsing = threading.Lock()
 
 
 def bundled_compiler() -> tuple[str, ...]:
@@ -149,8 +151,14 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-@cache
 def interface(declarations: str) -> cffi.FFI:
+    """The same one for all threads, since the types of two do not mix."""
+    with _parsing:
+        return _parsed(declarations)
+
+
+@cache
+def _parsed(declarations: str) -> cffi.FFI:
     ffi = cffi.FFI()
     ffi.cdef(declarations)
     return ffi

@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from vglgen.audit.verdict import Verdict
+from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.symbolic import column
 from vglgen.evidence.bench import Bench
 from vglgen.evidence.gap import Gap, measure_gap
@@ -67,35 +68,41 @@ def outcomes(bench: Bench, episodes: Episodes, lqr: bool = False) -> Outcomes:
 
 def evaluation(bench: Bench, episodes: Episodes, optimal: int) -> Evaluation:
     """IPOPT solves the first `optimal` episodes."""
-    own, count = outcomes(bench, episodes), len(episodes)
-    audit, criterion = bench.audit, bench.success.criterion
-    verdict, resting = audit.verdict, _resting(bench)
-    if not bench.system.problem.ends:
-        own.succeeded[own.succeeded] = audit.lasts(episodes[own.succeeded])
-        criterion += ", and goes on so for ten horizons"
-    if resting and audit.stability:
-        radius = max(point.radius for point in (*audit.stability.points, *bench.equilibria))
-        resting = replace(resting, radius=radius)
+    count, savable = len(episodes), ~bench.controller.cuts_off(episodes)
+    savable |= not savable.any()
+    with meanwhile(lambda: _audited(bench, episodes)) as audited:
+        own, resting = outcomes(bench, episodes), _resting(bench)
+        lqr = outcomes(bench, episodes, lqr=True) if bench.lqr else None
+        gap = measure_gap(bench, episodes[savable][:optimal]) if optimal else None
+        verdict, lasting, radii = audited()
+    successes = int((own.succeeded & lasting).sum())
+    criterion = bench.success.criterion
+    criterion += ", and goes on so for ten horizons" * (not bench.system.problem.ends)
+    if resting:
+        resting = replace(resting, radius=max([resting.radius, *radii]))
     if resting and {"unstable", "never settles"} & {failure.kind for failure in verdict.failures}:
         resting = replace(resting, stable=False)
-    successes, savable = int(own.succeeded.sum()), ~bench.controller.cuts_off(episodes)
-    savable |= not savable.any()
     return Evaluation(
         ok=verdict.passed,
         verdict=verdict,
         name=bench.system.problem.name,
         episodes=count,
         cost=float(own.costs[savable].mean()),
-        lqr_cost=float(outcomes(bench, episodes, lqr=True).costs[savable].mean())
-        if bench.lqr
-        else None,
+        lqr_cost=float(lqr.costs[savable].mean()) if lqr else None,
         success=Success(successes / count, lower_bound(successes, count), criterion),
         violations=[
             Violation(float(v.max()), float((v > 0).mean())) for v in own.violations[:, savable]
         ],
         resting=resting,
-        gap=measure_gap(bench, episodes[savable][:optimal]) if optimal else None,
+        gap=gap,
     )
+
+
+def _audited(bench: Bench, episodes: Episodes) -> tuple[Verdict, np.ndarray | bool, list[float]]:
+    """The verdict, which episodes last, and the size of the largest pole at each resting point."""
+    audit = bench.audit
+    radii = [point.radius for point in audit.stability.points] if audit.stability else []
+    return audit.verdict, bench.system.problem.ends or audit.lasts(episodes), radii
 
 
 def _resting(bench: Bench) -> Resting | None:

@@ -54,7 +54,7 @@ def descend(
 
 def finite_sum(gradients: np.ndarray) -> np.ndarray:
     """The tasks' gradients added up, without any that overflowed."""
-    total = np.add.reduce(gradients.astype(float))
+    total = np.add.reduce(gradients).astype(float)
     if math.isfinite(total.dot(total)):
         return total
     return gradients[np.isfinite(gradients).all(axis=1)].sum(axis=0, dtype=float)

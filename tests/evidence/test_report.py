@@ -121,7 +121,7 @@ def test_a_gap_that_may_pay_for_noise_fails_only_on_request(tmp_path):
 
 
 def test_a_slow_loop_is_a_caution_unless_success_is_required(tmp_path):
-    file = stick_controller(tmp_path, "model.horizon = 6")
+    file = stick_controller(tmp_path, "model.horizon = 10")
     slow = quick_report(file, optimal=0)
     assert slow.verdict == "caution" and "succeed within the horizon" in texts(slow, "caution")
     assert "At least 90% must" in texts(quick_report(file, optimal=0, min_success=0.9), "fail")

@@ -18,6 +18,7 @@ from vglgen.compiler.processes import meanwhile
 from vglgen.compiler.scan import Scan
 from vglgen.compiler.symbolic import column, operation_count, to_formula, to_function
 from vglgen.compiler.threads import using_threads
+from vglgen.compiler.toolchain import interface
 from vglgen.learn.thesis.gradients import vgl_omega
 from vglgen.loop.rollout import run
 from vglgen.loop.system import System
@@ -139,3 +140,9 @@ def test_products_and_their_gradients_match_numpy(precision, inputs, outputs):
     np.testing.assert_allclose(found["y"], matrix @ x + w[layer.bias_offset :, None], **near)
     np.testing.assert_allclose(found["back"], matrix.T @ seeds, **near)
     np.testing.assert_allclose(found["gradients"].sum(axis=0), gradient, **near)
+
+
+def test_threads_that_ask_at_once_share_one_interface():
+    declarations = "".join(f"int asked_at_once{i}(double);" for i in range(500))
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(interface, [declarations] * 4))) == 1

@@ -27,14 +27,14 @@ from vglgen.saved.file import load, serialised
 RNG = np.random.default_rng(0)
 
 
-def optimum(problem, start, drive=None):
+def optimum(problem, start, drive=None, rough=False):
     """With no trained controller to offer a guess."""
     system = System(problem)
     scales, episodes = survey(system), system.sample(RNG, 1, np.array([start], float).T)
     prior = find_prior(system, scales)
     drive = drive or law_drive(ControlLaw(system, prior.clipped_lqr))
     (plans,) = guesses(ReferencePlant(system), scales, prior, episodes, lambda count: drive)
-    return OptimalControl(system, scales).best(episodes.context[:, 0], plans).cost
+    return OptimalControl(system, scales, rough=rough).best(episodes.context[:, 0], plans).cost
 
 
 def test_ipopt_reproduces_acados(models):
@@ -43,6 +43,7 @@ def test_ipopt_reproduces_acados(models):
     exec(text.replace("dt=0.02, horizon=100", "dt=0.05, horizon=20, substeps=20"), scope)
     problem = load_problem(scope["model"])
     assert optimum(problem, [0, np.pi, 0, 0]) == pytest.approx(2242.16637, abs=1e-3)
+    assert 2242 < optimum(problem, [0, np.pi, 0, 0], rough=True) < 2242.17 * 1.005
 
 
 def test_ipopt_finds_the_landers_best_final_time(models):

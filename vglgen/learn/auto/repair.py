@@ -44,32 +44,17 @@ class Repair:
             if kinds & _INCURABLE or (attempt and not kinds) or idle == 2:
                 break
             self.session.hasty = not attempt
-            # A few starts that are lost far from rest lie just past a cliff. Nothing else is amiss.
-            slips = failed.audit.lost_far and failed.audit.failed.mean() < TUNING.few
-            slips = (
-                slips
-                and (attempt < 2 or self.schedule.met_cliffs)
-                and "breaks a constraint" not in kinds
-            )
+            slips = self._only_slips(failed, attempt)
             self._extend_curriculum(failed, attempt, slips)
             learner = self._rival(learner) if idle else learner
             if kinds & _UNSETTLED and not slips:
                 learner, fallback = self._calmed(learner, failed, fallback)
-            if "breaks a constraint" in kinds and attempt:
-                learner = learner.reformed(barrier=TUNING.costly_barrier)
-            if attempt and not fallback:
-                learner = learner.reformed(
-                    hidden=next(iter(self.schedule.wider(learner)), learner.policy.critic.hidden)
-                )
+            if attempt:
+                learner = self._strengthened(learner, kinds, widen=not fallback)
             learner.penalty.tighten(failed.audit.violations)
             self.session.best = None
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
-            if (
-                (failed.audit.lost_far or "far from optimal" in kinds)
-                and (attempt % 2 or (slips and self.schedule.met_cliffs))
-                and not fallback
-                and not self.session.system.problem.switched
-            ):
+            if not fallback and self._needs_plans(failed, attempt, slips):
                 imitate(learner, TUNING.patience, self.schedule.lessons)
             self.schedule.converge(learner, TUNING.repairing)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
@@ -83,6 +68,24 @@ class Repair:
         choices = itertools.chain(tried[::-1], filter(None, [fallback]), others)
         passed = next((each for each in choices if each.audit.verdict.passed), None)
         return passed or min(tried, key=lambda each: each.audit.shortfall)
+
+    def _only_slips(self, failed: Candidate, attempt: int) -> bool:
+        """Whether a few starts are lost just past a cliff, and nothing else is amiss."""
+        audit, likely = failed.audit, attempt < 2 or self.schedule.met_cliffs
+        few = audit.lost_far and audit.failed.mean() < TUNING.few
+        return bool(few and likely and "breaks a constraint" not in _kinds(failed))
+
+    def _needs_plans(self, failed: Candidate, attempt: int, slips: bool) -> bool:
+        """At a known cliff at once, since descent from a lost start spoils its neighbours."""
+        astray = failed.audit.lost_far or "far from optimal" in _kinds(failed)
+        due = attempt % 2 == 1 or (slips and self.schedule.met_cliffs)
+        return astray and due and not self.session.system.problem.switched
+
+    def _strengthened(self, learner: Learner, kinds: set[str], widen: bool) -> Learner:
+        if "breaks a constraint" in kinds:
+            learner = learner.reformed(barrier=TUNING.costly_barrier)
+        wider = self.schedule.wider(learner) if widen else []
+        return learner.reformed(hidden=wider[0]) if wider else learner
 
     def _check_stiffness(self, audit: Audit) -> None:
         if self.session.earlier or audit.verdict.passed:

@@ -27,11 +27,9 @@ _NUMBERS = 2**22  # in one round's trajectories and gains, which bounds time and
 
 def imitate(learner: Learner, rounds: int, lessons: list[np.ndarray]) -> None:
     """Leave the learner with the best weights of any round. Each round adds to the `lessons`."""
-    session, system = learner.session, learner.session.system
+    session = learner.session
     search, imitator = OpeningSearch(learner), CommandFit(session, learner.policy)
-    count = int(
-        np.clip(_NUMBERS // (system.problem.horizon * system.ns * system.nu), 16, TUNING.planned)
-    )
+    count = plans_at_once(session)
     session.penalty = learner.penalty
     weights, best, idle = learner.best.weights, None, 0
     for _ in range(rounds):
@@ -52,6 +50,12 @@ def imitate(learner: Learner, rounds: int, lessons: list[np.ndarray]) -> None:
             break
     # Even if it is no better than before, since the gradient now starts in other basins.
     learner.best = best or learner.best
+
+
+def plans_at_once(session: Session) -> int:
+    system = session.system
+    numbers = system.problem.horizon * system.ns * system.nu
+    return int(np.clip(_NUMBERS // numbers, 16, TUNING.planned))
 
 
 def _visited(

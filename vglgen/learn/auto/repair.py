@@ -19,6 +19,7 @@ from vglgen.loop.system import Episodes
 from vglgen.policy.form import Form
 
 _UNSETTLED = {"never settles", "unstable", "thin margins", "rests in the wrong place"}
+_WRONG_BASIN = {"far from optimal", "never settles", "rests in the wrong place"}
 _INCURABLE = {"unsavable"}
 # Horizons from one set of continued states to the next.
 _CONTINUED = (0.05, 0.1, 0.15, 0.2, 0.5, 1, 2, 4)
@@ -55,7 +56,8 @@ class Repair:
             self.session.best = None
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
             if not fallback and self._needs_plans(failed, attempt, slips):
-                imitate(learner, TUNING.patience, self.schedule.lessons)
+                lessons = self.schedule.lessons
+                imitate(learner, TUNING.patience if lessons else TUNING.rounds, lessons)
             self.schedule.converge(learner, TUNING.repairing)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
             tried.append(learner.best)
@@ -71,15 +73,16 @@ class Repair:
 
     def _only_slips(self, failed: Candidate, attempt: int) -> bool:
         """Whether a few starts are lost just past a cliff, and nothing else is amiss."""
-        audit, likely = failed.audit, attempt < 2 or self.schedule.met_cliffs
-        few = audit.lost_far and audit.failed.mean() < TUNING.few
+        audit, cliffs = failed.audit, self.schedule.met_cliffs
+        few = audit.blamed.any() and audit.failed.mean() < TUNING.few
+        likely = attempt < 4 if cliffs else attempt < 2 and audit.lost_far
         return bool(few and likely and "breaks a constraint" not in _kinds(failed))
 
     def _needs_plans(self, failed: Candidate, attempt: int, slips: bool) -> bool:
         """At a known cliff at once, since descent from a lost start spoils its neighbours."""
-        astray = failed.audit.lost_far or "far from optimal" in _kinds(failed)
-        due = attempt % 2 == 1 or (slips and self.schedule.met_cliffs)
-        return astray and due and not self.session.system.problem.switched
+        astray = failed.audit.lost_far or bool(_kinds(failed) & _WRONG_BASIN)
+        due = (slips and self.schedule.met_cliffs) or (astray and attempt % 2 == 1)
+        return due and not self.session.system.problem.switched
 
     def _strengthened(self, learner: Learner, kinds: set[str], widen: bool) -> Learner:
         if "breaks a constraint" in kinds:

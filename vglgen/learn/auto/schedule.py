@@ -16,7 +16,7 @@ from vglgen.learn.auto.forms import (
     starting_learner,
     within_reach,
 )
-from vglgen.learn.auto.imitation import imitate
+from vglgen.learn.auto.imitation import imitate, plans_at_once
 from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.openings import OpeningSearch, regret
 from vglgen.learn.auto.stiffness import check_stiffness
@@ -265,7 +265,9 @@ class Schedule:
         settled = settles(session, best.rested)
         if settled and not swings:
             return False
-        saving = regret(costs[0], search.best_plans(episodes, best.weights).costs)
+        episodes = session.planning_sample(min(TUNING.starts_planned, plans_at_once(session)))
+        own, plans = (each(episodes, best.weights) for each in (search.follow, search.best_plans))
+        saving = regret(own.costs, plans.costs)
         return saving > (TUNING.other_basin if settled else 5 * TUNING.cliff) + hedging
 
     def _choose_basins(self, learner: Learner) -> None:

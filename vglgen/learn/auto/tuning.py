@@ -58,13 +58,14 @@ class Tuning:
 
     # The global stage
     cliff: float = 0.01  # the share of the cost that other openings must save
-    other_basin: float = 0.25  # and that optimised plans must, if the policy settles
+    other_basin: float = 0.1  # and that optimised plans must, if the policy settles
     hedging: float = 0.1  # and more, where the policy has to allow for what is hidden
     starts_tried: int = 96
+    starts_planned: int = 384  # a far better basin may show from only one start in a hundred
     openings: int = 32
     longest_push: float = 0.2  # of the horizon
     polishing: int = 25  # iterations of iterative LQR
-    borrowing: float = 0.02  # the share of the cost that trying the neighbours' plans must save
+    borrowing: float = 0.004  # the share of the cost that trying the neighbours' plans must save
     planned: int = 1024  # starts in a round
     rounds: int = 12
     patience: int = 3  # rounds that may each save less than `progress`

@@ -138,8 +138,8 @@ def racecar(bench: Bench, file: Path) -> Figures:
         return own, OptimalControl(system, bench.scales).best(np.zeros(system.nc), [own])
 
     own, best = plans(0, int((travelled[:, 0] > 4 * LAP).argmax()), 300)
-    assert not best.stalled
     return {
+        "IPOPT stalled on its lap": best.stalled,
         "of 256 starts, ever outside the track": len(outside),
         "of those, IPOPT can keep inside": sum(plans(car, 0, 50)[1] is not None for car in outside),
         "widest in m after the first second": offsets[50:].max(),

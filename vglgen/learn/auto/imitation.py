@@ -33,7 +33,8 @@ def imitate(learner: Learner, rounds: int, lessons: list[np.ndarray]) -> None:
     session.penalty = learner.penalty
     weights, best, idle = learner.best.weights, None, 0
     for _ in range(rounds):
-        episodes = _visited(session, search, session.planning_sample(count), weights)
+        pushed = 0.5 * (len(lessons) >= TUNING.remembered)
+        episodes = _visited(search, session.planning_sample(count), weights, pushed)
         plans = search.best_plans(episodes, weights)
         if not np.isfinite(plans.costs).any():
             break
@@ -59,15 +60,16 @@ def plans_at_once(session: Session) -> int:
 
 
 def _visited(
-    session: Session, search: OpeningSearch, episodes: Episodes, weights: np.ndarray
+    search: OpeningSearch, episodes: Episodes, weights: np.ndarray, pushed: float
 ) -> Episodes:
     """Move some starts along the policy's own path, so that it learns to mend its mistakes.
 
-    Half of the paths open with a random push, since at a cliff the policy may do anything.
+    The share `pushed` of the paths open with a random push, since at a cliff the policy may do
+    anything. Before it has found its basins, those would only confuse it.
     """
-    rng, count = session.rng, len(episodes)
+    session, rng, count = search.session, search.session.rng, len(episodes)
     moved = rng.random(count) < (0 if session.system.problem.ends else TUNING.visited)
-    own = search.follow(episodes, weights, search.openings(count) * (rng.random(count) < 0.5))
+    own = search.follow(episodes, weights, search.openings(count) * (rng.random(count) < pushed))
     times = (moved * own.steps / 4 * rng.random(count)).astype(int)
     starts = own.path[times, : session.system.ns, np.arange(count)].T
     return replace(episodes, start=starts.astype(float))

@@ -9,7 +9,6 @@ import numpy as np
 from vglgen.audit.audit import Audit
 from vglgen.audit.stiffness import substeps_needed
 from vglgen.learn.auto.forms import distances_from_rest
-from vglgen.learn.auto.imitation import imitate
 from vglgen.learn.auto.learner import Learner, gain
 from vglgen.learn.auto.schedule import Schedule
 from vglgen.learn.auto.tuning import TUNING
@@ -18,8 +17,8 @@ from vglgen.learn.session import HELD_OUT_OVERSHOOT, Candidate, Scorer, TooStiff
 from vglgen.loop.system import Episodes
 from vglgen.policy.form import Form
 
-_UNSETTLED = {"never settles", "unstable", "thin margins", "rests in the wrong place"}
-_WRONG_BASIN = {"far from optimal", "never settles", "rests in the wrong place"}
+_ASTRAY = {"never settles", "rests in the wrong place"}
+_UNSETTLED = _ASTRAY | {"unstable", "thin margins"}
 _INCURABLE = {"unsavable"}
 # Horizons from one set of continued states to the next.
 _CONTINUED = (0.05, 0.1, 0.15, 0.2, 0.5, 1, 2, 4)
@@ -56,8 +55,7 @@ class Repair:
             self.session.best = None
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
             if not fallback and self._needs_plans(failed, attempt, slips):
-                lessons = self.schedule.lessons
-                imitate(learner, TUNING.patience if lessons else TUNING.rounds, lessons)
+                self.schedule.plan_again(learner)
             self.schedule.converge(learner, TUNING.repairing)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
             tried.append(learner.best)
@@ -80,8 +78,10 @@ class Repair:
 
     def _needs_plans(self, failed: Candidate, attempt: int, slips: bool) -> bool:
         """At a known cliff at once, since descent from a lost start spoils its neighbours."""
-        astray = failed.audit.lost_far or bool(_kinds(failed) & _WRONG_BASIN)
-        due = (slips and self.schedule.met_cliffs) or (astray and attempt % 2 == 1)
+        kinds = _kinds(failed)
+        astray = failed.audit.lost_far or bool(kinds & _ASTRAY)
+        known = "far from optimal" in kinds or (slips and self.schedule.met_cliffs)
+        due = known or (astray and attempt % 2 == 1)
         return due and not self.session.system.problem.switched
 
     def _strengthened(self, learner: Learner, kinds: set[str], widen: bool) -> Learner:

@@ -104,6 +104,12 @@ class Schedule:
             self.finalists.append((again, regulator_alone(session, again.policy)))
         self.converge(again, TUNING.through_estimator)
 
+    def plan_again(self, learner: Learner) -> None:
+        """A few more rounds of the global stage, or all of it if it has not run."""
+        before = learner.best
+        imitate(learner, TUNING.patience if self.lessons else TUNING.rounds, self.lessons)
+        self.met_cliffs |= gain(before, learner.best) > TUNING.cliff
+
     def choice(self) -> tuple[Learner, Candidate]:
         """The smallest controller that no other beats by a worthwhile margin."""
         ranked = sorted(self.finalists, key=lambda each: each[1].merit)

@@ -23,7 +23,12 @@ def substeps_needed(trials: Trials, episodes: Episodes) -> int:
     if problem.integrator != "rk4" or not problem.continuous or factor < 2 or not len(episodes):
         return problem.substeps
     plant, steps = ReferencePlant(System(problem.refined(factor))), min(problem.horizon, 300)
-    states = np.hstack(list(replay(trials, plant, episodes.lasting(steps)).states))
+    run = replay(trials, plant, episodes.lasting(steps))
+    # Far past a limit lies what the limit is there to shun, such as a singularity.
+    within = (run.violations <= trials.scales.constraints[:, None]).all(axis=0)
+    if not within.any():
+        return problem.substeps
+    episodes, states = episodes[within], np.hstack(list(run.states[..., within]))
     count = states.shape[1]
     contexts = np.tile(episodes.context, count // len(episodes))
     points = Episodes(states, contexts, np.zeros((0, 0, count)))

@@ -56,7 +56,7 @@ class Repair:
             learner.best = start = self.session.offer(learner.scorer(learner.best.weights))
             if not fallback and self._needs_plans(failed, attempt, slips):
                 self.schedule.plan_again(learner)
-            self.schedule.converge(learner, TUNING.repairing)
+            self.schedule.converge(learner, TUNING.repairing, 3 if self.schedule.chaotic else 1)
             idle = idle + 1 if np.array_equal(learner.best.weights, start.weights) else 0
             tried.append(learner.best)
             if learner.best.audit.coarse:
@@ -71,7 +71,7 @@ class Repair:
 
     def _only_slips(self, failed: Candidate, attempt: int) -> bool:
         """Whether a few starts are lost just past a cliff, and nothing else is amiss."""
-        audit, cliffs = failed.audit, self.schedule.met_cliffs
+        audit, cliffs = failed.audit, bool(self.schedule.lessons)
         few = audit.blamed.any() and audit.failed.mean() < TUNING.few
         likely = attempt < 4 if cliffs else attempt < 2 and audit.lost_far
         return bool(few and likely and "breaks a constraint" not in _kinds(failed))
@@ -80,9 +80,10 @@ class Repair:
         """At a known cliff at once, since descent from a lost start spoils its neighbours."""
         kinds = _kinds(failed)
         astray = failed.audit.lost_far or bool(kinds & _ASTRAY)
-        known = "far from optimal" in kinds or (slips and self.schedule.met_cliffs)
+        known = "far from optimal" in kinds or (slips and bool(self.schedule.lessons))
         due = known or (astray and attempt % 2 == 1)
-        return due and not self.session.system.problem.switched
+        outdone = self.schedule.chaotic and self.schedule.lessons  # by the damped gradient
+        return due and not (outdone or self.session.system.problem.switched)
 
     def _strengthened(self, learner: Learner, kinds: set[str], widen: bool) -> Learner:
         if "breaks a constraint" in kinds:
@@ -122,7 +123,7 @@ class Repair:
         if not learner.policy.prior:
             if failed.audit.lost_far:
                 return learner, fallback
-            learner = next(each for each, _ in self.forms.values() if each.policy.prior)
+            learner = self._with_regulator(learner)
         hand_over = learner.policy.critic.hand_over
         fewest = failed.audit.shortfall if failed.scorer is learner.scorer else math.inf
 
@@ -148,6 +149,17 @@ class Repair:
             elif candidate.audit.lost_far and candidate.audit.shortfall > 1.5 * fewest:
                 break
         return learner.reformed(hand_over=hand_over), fallback
+
+    def _with_regulator(self, alone: Learner) -> Learner:
+        """The best form that has one. Beside it, a lone network may keep what it has learned."""
+        rival = next(each for each, _ in self.forms.values() if each.policy.prior)
+        if (
+            rival.policy.critic.form is not Form.LOCAL
+            or rival.policy.network.inputs != alone.policy.network.inputs
+        ):
+            return rival
+        beside = alone.reformed(form=Form.LOCAL, hand_over=TUNING.catch)
+        return min(rival, beside, key=lambda each: each.scorer(each.best.weights).merit)
 
     def _extend_curriculum(self, candidate: Candidate, attempt: int, slips: bool) -> None:
         session, audit = self.session, candidate.audit

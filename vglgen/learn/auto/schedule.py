@@ -43,7 +43,7 @@ class Schedule:
         self.session = session
         self.finalists: list[tuple[Learner, Candidate]] = []
         self.lessons: list[np.ndarray] = []  # of the global stage, which a repair goes on from
-        self.met_cliffs = self._regulator_suffices = self._chaotic = False
+        self.met_cliffs = self._regulator_suffices = self.chaotic = False
         self._work, self._gentleness = 0.0, 1.0
         self._operations = session.system.problem.operations  # in a step, beside the network's
         self._heavy = session.system.problem.operations > TUNING.heavy
@@ -140,7 +140,7 @@ class Schedule:
         start, name = learner.best, f"{','.join(map(str, learner.policy.critic.hidden))} units"
         for i in range(repeats):
             longer = phase._replace(iterations=phase.iterations << i)
-            if self._chaotic:
+            if self.chaotic:
                 calm = TUNING.calming._replace(iterations=longer.iterations)
                 saved = self.train(
                     learner, name, calm._replace(rate=min(calm.rate, 2 * phase.rate))
@@ -173,7 +173,7 @@ class Schedule:
                 learner.relapse = relapse
         elif worst >= TUNING.retreat or relapse > TUNING.chaotic:
             calmed = self.train(learner, name, TUNING.calming)
-            self._chaotic, learner.relapse = calmed > max(last, TUNING.cliff), relapse
+            self.chaotic, learner.relapse = calmed > max(last, TUNING.cliff), relapse
             saved = max(saved, calmed)
         return max(saved, last)
 
@@ -281,6 +281,6 @@ class Schedule:
         for hidden in self.wider(learner)[-1:]:
             learner = learner.reformed(hidden=hidden)
         imitate(learner, TUNING.rounds, self.lessons)
-        self._gentleness, self._chaotic = 1.0, False
+        self._gentleness, self.chaotic = 1.0, False
         self.converge(learner, TUNING.after_basins, repeats=5)
         self.met_cliffs = gain(before, learner.best) > TUNING.worthwhile

@@ -25,8 +25,8 @@ def substeps_needed(trials: Trials, episodes: Episodes) -> int:
     plant, steps = ReferencePlant(System(problem.refined(factor))), min(problem.horizon, 300)
     run = replay(trials, plant, episodes.lasting(steps))
     # Far past a limit lies what the limit is there to shun, such as a singularity.
-    within = (run.violations <= trials.scales.constraints[:, None]).all(axis=0)
-    if not within.any():
+    within = np.flatnonzero((run.violations <= trials.scales.constraints[:, None]).all(axis=0))
+    if not len(within):
         return problem.substeps
     episodes, states = episodes[within], np.hstack(list(run.states[..., within]))
     count = states.shape[1]

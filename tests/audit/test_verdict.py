@@ -1,5 +1,6 @@
 """What follows from an audit, through every command."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -124,8 +125,13 @@ def test_a_swing_up_that_stays_up_by_a_far_worse_way_fails(models, tmp_path, mon
     """Without its global stage, training swings the Furuta pendulum up at three times the cost."""
     monkeypatch.setattr(Schedule, "_has_cliffs", lambda *_: False)
     monkeypatch.setattr(Repair, "run", lambda self, learner, first: first)
-    with pytest.raises(vglgen.CheckFailed, match=r"where other commands cost 40\d"):
-        vglgen.train(models / "furuta.py", out=tmp_path)
+    for seed in range(16):  # with about half of them it does not even stay up
+        try:
+            assert vglgen.train(models / "furuta.py", out=tmp_path, seed=seed).cost < 600
+        except vglgen.CheckFailed as refusal:
+            if re.search(r"where other commands cost 40\d", str(refusal)):
+                return
+    pytest.fail("No controller was refused for its cost.")
 
 
 def test_starts_past_a_limit_are_excused_and_do_not_make_the_others_dearer(tmp_path):

@@ -34,9 +34,22 @@ def prior(objective: Objective) -> np.ndarray:
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
     """Positive definite, even where rounding has left the matrix not quite so."""
-    unit = np.outer(*[(abs(np.diag(matrix)) + 1e-100) ** -0.5] * 2)
-    values, vectors = np.linalg.eigh(matrix * unit)
-    return (vectors / np.maximum(values, 1e-14)) @ vectors.T * unit
+    unit, values, vectors = _spectrum(matrix)
+    return (vectors / np.maximum(values, 1e-14)) @ vectors.T * np.outer(unit, unit)
+
+
+def _sandwich(bread: np.ndarray, meat: np.ndarray) -> np.ndarray:
+    """As a square, or rounding could give what the logs leave open a negative variance."""
+    unit, values, vectors = _spectrum(meat)
+    half = bread / unit @ vectors * np.sqrt(np.maximum(values, 0))
+    return half @ half.T
+
+
+def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The factors that bring its diagonal to 1, and then its eigenvalues and eigenvectors."""
+    unit = (abs(np.diag(matrix)) + 1e-100) ** -0.5
+    values, vectors = np.linalg.eigh(matrix * np.outer(unit, unit))
+    return unit, values, vectors
 
 
 def uncertainty(solution: Solution) -> Uncertainty:
@@ -60,11 +73,11 @@ def uncertainty(solution: Solution) -> Uncertainty:
     inflation = used.sum() / max(used.sum() - taken, 0.1 * used.sum())
     variance = np.sum(influence**2) / used.sum()
     # That shortens their memory by as much as it lowers their variance, so it counts twice.
-    covariance = inflation**2 * bread @ meat @ bread
+    covariance = inflation**2 * _sandwich(bread, meat)
     # The memory is itself estimated, from few independent stretches: Student's allowance for that.
     memory = max(np.sum(bread * meat) / max(np.sum(bread * plain), 1e-100), 1.0)
     covariance *= (stdtrit(max(used.sum() / (2 * memory), 3), 0.975) / ndtri(0.975)) ** 2
-    white = inflation * variance * bread @ plain @ bread
+    white = inflation * variance * _sandwich(bread, plain)
     raised = np.sqrt(np.maximum(np.diag(white) / np.maximum(np.diag(covariance), 1e-300), 1))
     covariance *= np.outer(raised, raised)
     # The priors, of the constants and of each log's uncertain values, are errors too.

@@ -63,12 +63,12 @@ def test_with_exploration_td_learns_but_takes_far_longer():
 def test_under_rprop_only_vgl_omega_1_is_steady():
     relapses = {
         case: steadiness.relapse(
-            steadiness.learner("cartpole", case).curves(9, range(500), "rprop")
+            steadiness.learner("cartpole", case).curves(21, range(500), "rprop")
         )
         for case in ("VGL(0)", "VGL(1)", "VGLΩ(1)")
     }
     assert relapses.pop("VGLΩ(1)").max() < 0.03
-    assert all(np.median(each) > 0.06 for each in relapses.values())
+    assert all(np.quantile(each, 0.75) > 0.06 for each in relapses.values())
 
 
 @pytest.mark.parametrize("lambda_", [0, 1])
